@@ -1,0 +1,1 @@
+"""Benchmarks against peers, and the studies behind the figures in the docs."""

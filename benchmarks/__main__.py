@@ -1,0 +1,71 @@
+"""Print the benchmark table: python -m benchmarks [NAME ...] [--check].
+
+Each module bench_NAME yields its cases. --check only runs both sides once and compares their answers.
+"""
+
+import argparse
+import importlib
+import os
+import pkgutil
+from pathlib import Path
+
+# One thread for each side. The libraries read these when they load.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"):
+    os.environ[variable] = "1"
+
+from benchmarks.harness import Case, measure, peak_memory  # noqa: E402
+
+HEADER = ["Feature", "Interface", "Size", "Ours", "Peer", "Peer's time", "Ratio", "Target", "Peak memory"]
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def compare(case: Case, ours: object, peer: str, theirs: object) -> None:
+    if case.agree and not case.agree(ours, theirs):
+        raise SystemExit(f"{case.feature}, {case.size}: our answer differs from that of {peer}")
+
+
+def row(case: Case) -> list[str]:
+    answer, ours = measure(case.ours)
+    times = {}
+    for peer, call in (case.peers or {}).items():
+        theirs, times[peer] = measure(call)
+        compare(case, answer, peer, theirs)
+    against = ["", "", "", ""]
+    if times:
+        peer = min(times, key=times.__getitem__)
+        ratio = times[peer] / ours
+        goal = "" if case.target is None else f"{case.target:.3g}x {'met' if ratio >= case.target else 'MISSED'}"
+        against = [peer, duration(times[peer]), f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x", goal]
+    memory = peak_memory(case.ours, answer) / 1e6
+    return [case.feature, case.interface, case.size, duration(ours), *against, f"{memory:,.1f} MB"]
+
+
+def main() -> None:
+    modules = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    known = [name.removeprefix("bench_") for name in modules if name.startswith("bench_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(known)}")
+    parser.add_argument("--check", action="store_true")
+    parser.add_argument("--only", default="", help="text that a case's feature or size must hold")
+    options = parser.parse_args()
+    if not options.check:
+        print("| " + " | ".join(HEADER) + " |\n" + "|---" * len(HEADER) + "|")
+    for name in options.names or known:
+        for case in importlib.import_module(f"benchmarks.bench_{name}").cases():
+            if options.only not in f"{case.feature} {case.size}":
+                continue
+            if options.check:
+                answer = case.ours()
+                for peer, call in (case.peers or {}).items():
+                    compare(case, answer, peer, call())
+                print(f"ok: {case.feature}, {case.size}", flush=True)
+            else:
+                print("| " + " | ".join(row(case)) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

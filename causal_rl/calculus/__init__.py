@@ -1,0 +1,1 @@
+"""Formulas, and their derivation by do-calculus."""

@@ -1,0 +1,142 @@
+"""The sympy terms that formulas are made of. Names are never parsed, and sums stay flat."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import sympy
+
+_LATEX_SPECIALS = {char: "\\" + char for char in "#$%&_{}"} | {
+    "\\": r"\backslash{}",
+    "^": r"\wedge{}",
+    "~": r"\sim{}",
+    " ": r"\ ",
+}
+_INDEXED = re.compile(r"(.+?)(?:_(\d+)|\[(t[-+:\dtk]*)\])?('*)", re.DOTALL)
+
+
+def latex_name(name: str) -> str:
+    """A variable's name for math mode: its step becomes a subscript, and the rest stays inert text."""
+    match = _INDEXED.fullmatch(name)
+    assert match is not None
+    stem, step, relative, primes = match.groups()
+    escaped = "".join(_LATEX_SPECIALS.get(char, char if char.isprintable() else "?") for char in stem)
+    body = escaped if len(stem) == 1 and stem.isalpha() else rf"\mathrm{{{escaped}}}"
+    return body + (f"_{{{step or relative}}}" if step or relative else "") + primes
+
+
+class Variable(sympy.Symbol):
+    """A variable of a graph."""
+
+    def _latex(self, printer: Any) -> str:
+        return latex_name(self.name)
+
+
+def variables(names: Iterable[str]) -> Any:
+    return sympy.Tuple(*map(Variable, names), sympify=False)
+
+
+def _joined(printer: Any, items: Iterable[Any]) -> str:
+    return ", ".join(map(printer._print, items))
+
+
+class _Conditioned(sympy.Expr):
+    """A term whose arguments are its subject, the observed variables and the intervened ones."""
+
+    is_commutative = True
+    is_number = False
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.args[1])
+
+    @property
+    def do(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.args[2])
+
+    def _conditions(self, printer: Any, bar: str, do: str) -> str:
+        parts = [_joined(printer, self.args[1])] if self.args[1] else []
+        parts += [f"{do}({_joined(printer, self.args[2])})"] if self.args[2] else []
+        return bar + ", ".join(parts) if parts else ""
+
+
+class Probability(_Conditioned):
+    """P(outcome | given, do(do))."""
+
+    @classmethod
+    def of(cls, outcome: Iterable[str], given: Iterable[str] = (), do: Iterable[str] = ()) -> "Probability":
+        return cls(variables(outcome), variables(given), variables(do))
+
+    @property
+    def outcome(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.args[0])
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"P({_joined(printer, self.args[0])}{self._conditions(printer, ' | ', 'do')})"
+
+    def _latex(self, printer: Any) -> str:
+        conditions = self._conditions(printer, r" \mid ", r"\mathrm{do}")
+        return f"P({_joined(printer, self.args[0])}{conditions})"
+
+
+class Expectation(_Conditioned):
+    """E[quantity | given, do(do)]."""
+
+    @classmethod
+    def of(cls, quantity: Any, given: Iterable[str] = (), do: Iterable[str] = ()) -> "Expectation":
+        return cls(quantity, variables(given), variables(do))
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"E[{printer._print(self.args[0])}{self._conditions(printer, ' | ', 'do')}]"
+
+    def _latex(self, printer: Any) -> str:
+        conditions = self._conditions(printer, r" \mid ", r"\mathrm{do}")
+        return rf"\mathbb{{E}}[{printer._print(self.args[0])}{conditions}]"
+
+
+class Chain(sympy.Expr):
+    """A product that keeps its factors in the order given."""
+
+    is_commutative = True
+    is_number = False
+
+    def _factors(self, printer: Any, brackets: str) -> list[str]:
+        return [
+            brackets.format(printer._print(factor)) if isinstance(factor, sympy.Add | Total) else printer._print(factor)
+            for factor in self.args
+        ]
+
+    def _sympystr(self, printer: Any) -> str:
+        return " ".join(self._factors(printer, "({})"))
+
+    def _latex(self, printer: Any) -> str:
+        return r"\, ".join(self._factors(printer, r"\left({}\right)"))
+
+
+class Total(sympy.Expr):
+    """The sum of ``body`` over all values of the variables in ``over``."""
+
+    is_commutative = True
+    is_number = False
+
+    @classmethod
+    def of(cls, body: Any, over: Iterable[str]) -> "Total":
+        return cls(body, variables(over))
+
+    @property
+    def body(self) -> Any:
+        return self.args[0]
+
+    @property
+    def over(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.args[1])
+
+    @property
+    def free_symbols(self) -> set[Any]:
+        return set(self.body.free_symbols) - set(self.args[1])
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"sum_{{{_joined(printer, self.args[1])}}} {printer._print(self.body)}"
+
+    def _latex(self, printer: Any) -> str:
+        return rf"\sum_{{{_joined(printer, self.args[1])}}} {printer._print(self.body)}"

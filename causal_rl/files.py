@@ -1,0 +1,50 @@
+"""Reading users' text files, and writing files whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from causal_rl.errors import InvalidInput, TooLarge
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def decode(data: bytes) -> str:
+    """Text from UTF-8, UTF-16 with a byte-order mark, or Windows-1252."""
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def read_text(path: FilePath, most_bytes: int) -> str:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(most_bytes + 1)
+    except OSError as error:
+        raise InvalidInput(f"{path}: {error.strerror}.") from None
+    if len(data) > most_bytes:
+        raise TooLarge(f"{path} is larger than the limit of {most_bytes / 1e6:,.0f} MB for such a file.")
+    return decode(data)
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[Path]:
+    """Yield a scratch path that becomes ``path`` when the block succeeds, and disappears otherwise."""
+    target = Path(path).resolve()
+    scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        yield scratch
+        scratch.replace(target)
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {path}: {error.strerror or error}.") from None
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def write_text(path: FilePath, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")

@@ -1,0 +1,213 @@
+"""The immutable causal graph."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, combinations
+from typing import Any, TypeAlias
+
+import networkx as nx
+
+from causal_rl.errors import CyclicGraph, InvalidInput, TooLarge, unknown
+from causal_rl.graph.adjacency import Adjacency
+from causal_rl.limits import MAX_GRAPH_SIZE
+from causal_rl.records import Record, printable
+
+Edge: TypeAlias = tuple[str, str]
+Variables: TypeAlias = str | Iterable[str]
+
+
+def names(variables: Variables) -> tuple[str, ...]:
+    """One name or any iterable of names, as a tuple without repeats."""
+    if isinstance(variables, str):
+        return (variables,)
+    try:
+        return tuple(dict.fromkeys(variables))
+    except TypeError:
+        raise InvalidInput(f"Expected a variable's name or a list of names, not {variables!r}.") from None
+
+
+def pairs(edges: Iterable[Iterable[str]]) -> tuple[Edge, ...]:
+    """Edges as pairs, without repeats."""
+    checked: dict[Edge, None] = {}
+    for edge in edges:
+        ends = tuple(edge) if isinstance(edge, Iterable) and not isinstance(edge, str) else ()
+        if len(ends) != 2 or not (isinstance(ends[0], str) and isinstance(ends[1], str)):
+            raise InvalidInput(f"An edge is a pair of names, such as ('X', 'Y'), not {edge!r}.")
+        checked[ends] = None
+    return tuple(checked)
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Diagram(Record):
+    """What graphs and templates share: variables and edges, compared without regard to their order."""
+
+    nodes: tuple[str, ...]
+    directed: tuple[Edge, ...]
+    bidirected: tuple[Edge, ...]
+    latent: tuple[str, ...]
+
+    @cached_property
+    def _identity(self) -> tuple[frozenset[Any], ...]:
+        return tuple(map(frozenset, (self.nodes, self.directed, map(frozenset, self.bidirected), self.latent)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __str__(self) -> str:
+        parts = [f"{a} -> {b}" for a, b in self.directed[:40]] + [f"{a} <-> {b}" for a, b in self.bidirected[:40]]
+        if len(parts) < len(self.directed) + len(self.bidirected):
+            parts.append("...")
+        hidden = f"; latent: {', '.join(self.latent[:40])}" if self.latent else ""
+        return printable(f"{type(self).__name__} of {len(self.nodes)} variables: {', '.join(parts)}{hidden}")
+
+
+class Graph(Diagram):
+    """A causal graph: acyclic directed edges, bidirected edges for hidden common causes, and latent variables.
+
+    ``nodes`` adds variables that no edge names. ``order`` lists every variable, causes first.
+
+    >>> Graph([("X", "M"), ("M", "Y")], bidirected=[("X", "Y")]).do("X").bidirected
+    ()
+    """
+
+    order: tuple[str, ...]
+
+    def __init__(
+        self,
+        directed: Iterable[Iterable[str]] = (),
+        bidirected: Iterable[Iterable[str]] = (),
+        latent: Variables = (),
+        nodes: Variables = (),
+    ) -> None:
+        arrows = pairs(directed)
+        arcs = tuple({frozenset(edge): edge for edge in pairs(bidirected)}.values())
+        variables = names(chain(names(nodes), *arrows, *arcs))
+        if (size := len(variables) + len(arrows) + len(arcs)) > MAX_GRAPH_SIZE:
+            raise TooLarge(f"The graph has {size:,} variables and edges, and the limit is {MAX_GRAPH_SIZE:,}.")
+        for name in variables:
+            if not isinstance(name, str) or not name:
+                raise InvalidInput(f"A variable's name is a non-empty string, not {name!r}.")
+        for a, b in arcs:
+            if a == b:
+                raise InvalidInput(f"{a} <-> {b} joins a variable to itself.")
+        vars(self).update(nodes=variables, directed=arrows, bidirected=arcs, order=_causal_order(variables, arrows))
+        vars(self).update(latent=self.known(latent))
+
+    @cached_property
+    def position(self) -> Mapping[str, int]:
+        """Each variable's place in ``order``."""
+        return {name: place for place, name in enumerate(self.order)}
+
+    @cached_property
+    def observed(self) -> tuple[str, ...]:
+        hidden = set(self.latent)
+        return tuple(name for name in self.order if name not in hidden)
+
+    @cached_property
+    def parents(self) -> Mapping[str, tuple[str, ...]]:
+        return self._neighbours((child, parent) for parent, child in self.directed)
+
+    @cached_property
+    def children(self) -> Mapping[str, tuple[str, ...]]:
+        return self._neighbours(self.directed)
+
+    @cached_property
+    def spouses(self) -> Mapping[str, tuple[str, ...]]:
+        """The variables that a bidirected edge joins to each variable."""
+        return self._neighbours(chain(self.bidirected, ((b, a) for a, b in self.bidirected)))
+
+    @cached_property
+    def adjacency(self) -> Adjacency:
+        return Adjacency.of(self.position, self.directed, self.bidirected)
+
+    def _neighbours(self, edges: Iterable[Edge]) -> Mapping[str, tuple[str, ...]]:
+        found: dict[str, list[str]] = {name: [] for name in self.nodes}
+        for name, neighbour in edges:
+            found[name].append(neighbour)
+        return {name: tuple(neighbours) for name, neighbours in found.items()}
+
+    def known(self, variables: Variables) -> tuple[str, ...]:
+        """The names as a tuple, after checking that the graph has them."""
+        checked = names(variables)
+        for name in checked:
+            if name not in self.position:
+                raise unknown("variable", name, self.nodes)
+        return checked
+
+    def disjoint(self, **roles: Variables) -> list[tuple[str, ...]]:
+        """The names in each role, after checking that the graph has them and that no two roles share one."""
+        groups = {role: self.known(variables) for role, variables in roles.items()}
+        for (first, these), (second, those) in combinations(groups.items(), 2):
+            if shared := set(these).intersection(those):
+                raise InvalidInput(f"{min(shared)} is in both {first} and {second}. The sets must not overlap.")
+        return list(groups.values())
+
+    def ancestors(self, variables: Variables) -> set[str]:
+        """The variables and all their causes."""
+        return closure(self.known(variables), self.parents.__getitem__)
+
+    def descendants(self, variables: Variables) -> set[str]:
+        """The variables and all their effects."""
+        return closure(self.known(variables), self.children.__getitem__)
+
+    def do(self, variables: Variables) -> "Graph":
+        """The graph after an intervention: no edge points into these variables."""
+        cut = set(self.known(variables))
+        directed = [edge for edge in self.directed if edge[1] not in cut]
+        return Graph(directed, filter(cut.isdisjoint, self.bidirected), self.latent, self.nodes)
+
+    def to_networkx(self) -> Any:
+        """A ``DiGraph``. Nodes carry ``latent``, and ``graph["bidirected"]`` lists the bidirected edges."""
+        digraph = nx.DiGraph(bidirected=list(self.bidirected))
+        hidden = set(self.latent)
+        digraph.add_nodes_from((name, {"latent": name in hidden}) for name in self.nodes)
+        digraph.add_edges_from(self.directed)
+        return digraph
+
+    @classmethod
+    def from_networkx(cls, digraph: Any) -> "Graph":
+        """The inverse of ``to_networkx``; node keys become strings."""
+        if not digraph.is_directed():
+            edge = next((f" such as {a} -- {b}" for a, b in digraph.edges()), "")
+            raise InvalidInput(f"Undirected edges{edge} have no causal meaning here. Pass a DiGraph.")
+        if len(set(map(str, digraph))) < len(digraph):
+            raise InvalidInput("Two nodes have the same name as text, such as 1 and '1'. Rename one.")
+        return cls(
+            [map(str, edge) for edge in digraph.edges()],
+            [map(str, edge) for edge in digraph.graph.get("bidirected", ())],
+            [str(name) for name, hidden in digraph.nodes(data="latent") if hidden],
+            map(str, digraph),
+        )
+
+
+def closure(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """Everything reached from ``start``, itself included, by following ``neighbours``."""
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        for name in neighbours(pending.pop()):
+            if name not in reached:
+                reached.add(name)
+                pending.append(name)
+    return reached
+
+
+def _causal_order(variables: tuple[str, ...], arrows: tuple[Edge, ...]) -> tuple[str, ...]:
+    digraph = nx.DiGraph()
+    digraph.add_nodes_from(variables)
+    digraph.add_edges_from(arrows)
+    # Ties keep the declared order, so an unrolled graph stays in time order.
+    declared = {name: place for place, name in enumerate(variables)}
+    try:
+        return tuple(nx.lexicographical_topological_sort(digraph, key=declared.get))
+    except nx.NetworkXUnfeasible:
+        cycle = tuple(parent for parent, _ in nx.find_cycle(digraph))
+        raise CyclicGraph(
+            f"The graph has a cycle: {' -> '.join((*cycle, cycle[0]))}. "
+            "Remove an edge, or spread the feedback over time in a Template.",
+            cycle,
+        ) from None

@@ -1,0 +1,180 @@
+"""d-separation and the three rules of do-calculus, by one traversal with cut edges as masks."""
+
+from functools import partial
+from itertools import pairwise
+from operator import itemgetter
+from struct import pack
+
+import numpy as np
+
+from causal_rl.arrays import Ints
+from causal_rl.errors import InvalidInput
+from causal_rl.graph.graph import Graph, Variables, closure, names
+from causal_rl.graph.verdict import Path, Verdict, listed
+from causal_rl.jit import Kernel
+
+# A node's mask. The first two bits say that the walk may not, or need not again, enter it from a child or a parent.
+_FROM_CHILD, _FROM_PARENT, _SOURCE, _GOAL, _GIVEN = 1, 2, 4, 8, 16
+_OVERLAP = -1
+
+# How the walk leaves its sources. Plain separation and rule 1 leave along every edge, and rule 2 only through
+# back doors. Rule 3 starts as if from a new parent of each source, which is equivalent to cutting the edges into
+# the sources that are not ancestors of the evidence, and needs no search for those ancestors.
+_ANY_EDGE, _BACK_DOOR, _NEW_PARENT = 1, 2, 3
+
+_Query = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...], tuple[str, ...]]
+
+
+def d_separated(graph: Graph, x: Variables, y: Variables, given: Variables = ()) -> Verdict:
+    """Whether ``given`` blocks every path between ``x`` and ``y`` (Pearl, Causality, definition 1.2.3).
+
+    >>> d_separated(Graph([("X", "M"), ("M", "Y")]), "X", "Y").path
+    'X -> M -> Y'
+    """
+    return _judge(graph, 0, ("x", "y"), x, y, given, ())
+
+
+def check_rule(
+    graph: Graph, rule: int, outcome: Variables, target: Variables, do: Variables = (), given: Variables = ()
+) -> Verdict:
+    """Whether a rule of do-calculus may move ``target`` in P(outcome | do(do), given).
+
+    Rule 1 drops the observation of ``target``, rule 2 exchanges do(target) for its observation, and rule 3 drops
+    do(target) (Pearl, Causality, theorem 3.4.1).
+
+    >>> check_rule(Graph([("X", "Y")], [("X", "Y")]), 2, outcome="Y", target="X").path
+    'X <-> Y'
+    """
+    if rule not in (1, 2, 3):
+        raise InvalidInput(f"Do-calculus has the rules 1, 2 and 3, not {rule!r}.")
+    return _judge(graph, rule, ("target", "outcome"), target, outcome, given, do)
+
+
+def _judge(graph: Graph, rule: int, roles: tuple[str, str], *groups: Variables) -> Verdict:
+    try:
+        sources, goals, given, do = [(group,) if isinstance(group, str) else tuple(group) for group in groups]
+        everything = sources + goals + given + do
+        if not sources or not goals:
+            raise InvalidInput(f"{roles[bool(sources)]} names no variable.")
+        # Far quicker than building a numpy array, which would take longer than the search.
+        nodes = pack(f"{len(everything)}I", *itemgetter(*everything)(graph.position))
+    except (KeyError, TypeError):
+        for group in groups:
+            graph.known(group)
+        graph.known(everything)
+        raise
+    offsets, neighbours = graph.adjacency
+    walk = _open_walk.sized(len(neighbours))(
+        offsets,
+        neighbours,
+        len(graph.order),
+        np.frombuffer(nodes, np.uint32),
+        len(sources),
+        len(goals),
+        len(given),
+        rule or _ANY_EDGE,
+    )
+    if len(walk) == 1:
+        graph.disjoint(**{roles[0]: sources, roles[1]: goals}, given=given, do=do)
+    return Verdict(len(walk) == 0, partial(_explain, graph, rule, (sources, goals, given, do), walk))
+
+
+@Kernel
+def _open_walk(
+    offsets: Ints, neighbours: Ints, variables: int, nodes: Ints, sources: int, goals: int, given: int, leave: int
+) -> Ints:
+    """Bayes-ball: a shortest open walk from a goal back to a source, or no nodes where there is none.
+
+    ``nodes`` lists the sources, goals, given and intervened nodes in turn. A visit is 2 * node where the walk
+    came from a child, and one more where it came from a parent.
+    """
+    mask = np.zeros(len(offsets) // 2, np.uint8)
+    last = 0
+    for i in range(len(nodes)):
+        if i < sources:
+            role = _SOURCE | _FROM_PARENT | (0 if leave == _NEW_PARENT else _FROM_CHILD)
+        elif i < sources + goals:
+            role = _GOAL
+        elif i < sources + goals + given:
+            role = _GIVEN | _FROM_CHILD
+        else:
+            role = _FROM_CHILD | _FROM_PARENT
+        if mask[nodes[i]] != 0 and mask[nodes[i]] != role:
+            return np.full(1, _OVERLAP, np.int64)
+        mask[nodes[i]] = role
+        if i < sources + goals + given:
+            last = max(last, int(nodes[i]))
+    # Only ancestors of the query lie on open paths, and no later variable is one.
+    mask[last + 1 : variables] = _FROM_CHILD | _FROM_PARENT
+
+    visits = np.empty(len(offsets) + sources, np.uint32)
+    came_from = np.empty(len(offsets) + sources, np.uint32)
+    for i in range(sources):
+        visits[i] = 2 * nodes[i] + (leave == _NEW_PARENT)
+    head, tail = np.uint64(0), np.uint64(sources)
+    one = np.uint64(1)  # unsigned indices spare numba its test for negative ones
+    while head < tail:
+        node = np.uint64(visits[head]) >> one
+        slot = node + node
+        role = mask[node]
+        if role & _GOAL:
+            length, at = 1, int(head)
+            while at >= sources:
+                length, at = length + 1, int(came_from[at])
+            walk, at = np.empty(length, np.int64), int(head)
+            for i in range(length):
+                walk[i], at = visits[at] >> 1, int(came_from[at])
+            return walk
+        if role & _GIVEN or not visits[head] & 1:
+            for edge in range(offsets[slot], offsets[slot + one]):
+                parent = neighbours[edge]
+                if not mask[parent] & _FROM_CHILD:
+                    mask[parent] |= _FROM_CHILD | _FROM_PARENT * (not mask[parent] & _GIVEN)
+                    visits[tail], came_from[tail] = 2 * parent, head
+                    tail += one
+        if not role & _GIVEN and not (role & _SOURCE and leave == _BACK_DOOR):
+            for edge in range(offsets[slot + one], offsets[slot + one + one]):
+                child = neighbours[edge]
+                if not mask[child] & _FROM_PARENT:
+                    mask[child] |= _FROM_PARENT
+                    visits[tail], came_from[tail] = 2 * child + 1, head
+                    tail += one
+        head += one
+    return np.empty(0, np.int64)
+
+
+def _explain(graph: Graph, rule: int, query: _Query, walk: Ints) -> tuple[str, Path | None]:
+    sources, goals, given, do = map(names, query)
+    cuts = [f"the edges into {listed(do)}"] if do else []
+    if rule == 2:
+        cuts.append(f"the edges out of {listed(sources)}")
+    if rule == 3 and (free := _not_ancestors(graph, sources, given, do)):
+        cuts.append(f"the edges into {listed(free)}")
+    claim = f"d-separated from {listed(goals)}"
+    claim += f" given {listed(given + do)}" if given or do else ""
+    claim += f", with {' and '.join(cuts)} cut" if cuts else ""
+    if len(walk) == 0:
+        return f"{listed(sources)} is {claim}.", None
+    path = _as_path(graph, walk.tolist(), {graph.position[name] for name in sources})
+    return f"{listed(sources)} is not {claim}: {path} is open.", path
+
+
+def _not_ancestors(graph: Graph, sources: tuple[str, ...], given: tuple[str, ...], do: tuple[str, ...]) -> list[str]:
+    cut = set(do)
+    ancestors = closure(given, lambda name: () if name in cut else graph.parents[name])
+    return [name for name in sources if name not in ancestors]
+
+
+def _as_path(graph: Graph, walk: list[int], sources: set[int]) -> Path:
+    """Cut the loops out of an open walk, which leaves an open path, and write it from its source."""
+    final_visit = {node: place for place, node in enumerate(walk)}
+    kept = [walk[0]]
+    while kept[-1] not in sources:
+        kept.append(walk[final_visit[kept[-1]] + 1])
+    variables = len(graph.order)
+    nodes, arrows = [graph.order[kept[-1]]], []
+    for before, node in pairwise(reversed(kept)):
+        if node < variables:
+            nodes.append(graph.order[node])
+            arrows.append("<->" if before >= variables else "->" if before < node else "<-")
+    return Path(nodes, arrows)

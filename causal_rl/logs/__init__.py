@@ -1,0 +1,1 @@
+"""Logs of episodes: reading, checking and sampling them."""

@@ -1,0 +1,95 @@
+"""A checked log of episodes."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causal_rl.arrays import Bools, Floats, Ints
+from causal_rl.records import Record
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Logs(Record):
+    """N rows of E episodes, in order. Episode e has the rows from ``offsets[e]`` to ``offsets[e + 1]``, at least one.
+
+    ``state`` and ``action`` (N,) are codes. They point into ``states``, a data frame with one row for each distinct
+    state, and into the labels in ``actions``. ``final_state`` (E,) is the state after an episode's last row, or
+    ``UNKNOWN``. ``terminated`` (E,) is false where an episode was only cut off. ``episodes`` holds their ids, and
+    ``notes`` says what was assumed in reading.
+    """
+
+    offsets: Ints
+    state: Ints
+    action: Ints
+    reward: Floats
+    final_state: Ints
+    terminated: Bools
+    states: Any
+    actions: tuple[Hashable, ...]
+    episodes: Any
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self.offsets) - 1
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def episode(self) -> Ints:
+        """The number of each row's episode, from 0."""
+        return np.repeat(np.arange(self.n_episodes, dtype=np.int32), self.lengths)
+
+    @cached_property
+    def step(self) -> Ints:
+        """Each row's place in its episode, from 0."""
+        step: Ints = (np.arange(len(self)) - self.offsets[self.episode]).astype(np.int32)
+        return step
+
+    @cached_property
+    def next_state(self) -> Ints:
+        following = np.roll(self.state, -1)
+        following[self.offsets[1:] - 1] = self.final_state
+        return following
+
+    @cached_property
+    def ends(self) -> Bools:
+        """Whether each row truly ends its episode."""
+        ends = np.zeros(len(self), bool)
+        ends[self.offsets[1:] - 1] = self.terminated
+        return ends
+
+    def state_label(self, code: int) -> Hashable:
+        """A state as users name it: its one value, or a tuple with one for each column."""
+        values = next(self.states.iloc[[code]].itertuples(index=False, name=None))
+        label: Hashable = values[0] if len(values) == 1 else values
+        return label
+
+    def to_frame(self) -> Any:
+        """The rows as a data frame, with ``next_`` before the name of each column of the next state."""
+        last = np.zeros(len(self), bool)
+        last[self.offsets[1:] - 1] = True
+        columns = {"episode": np.asarray(self.episodes)[self.episode], "step": self.step}
+        columns |= {name: values.array.take(self.state) for name, values in self.states.items()}
+        columns |= {"action": pd.Series(self.actions).array.take(self.action), "reward": self.reward}
+        known = (self.next_state != UNKNOWN).all()
+        for name, values in (self.states if known else self.states.convert_dtypes()).items():
+            columns[f"next_{name}"] = values.array.take(self.next_state, allow_fill=True)
+        return pd.DataFrame(columns | {"terminated": self.ends, "truncated": last & ~self.ends})
+
+    def __str__(self) -> str:
+        return (
+            f"Logs of {self.n_episodes:,} episodes and {len(self):,} rows, "
+            f"with {len(self.states):,} states and {len(self.actions):,} actions"
+        )

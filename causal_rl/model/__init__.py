@@ -1,0 +1,1 @@
+"""Structural causal models, MDPs and policies."""

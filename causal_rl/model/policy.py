@@ -1,0 +1,78 @@
+"""Policies: the chance of each action in each state."""
+
+from typing import Any
+
+import numpy as np
+
+from causal_rl.arrays import Floats, Ints
+from causal_rl.errors import InvalidInput
+from causal_rl.limits import fraction
+from causal_rl.model.checks import numbers, require_probabilities, require_unit_sums
+from causal_rl.model.mdp import MDP
+
+
+def epsilon_greedy(q: Any, epsilon: float) -> Floats:
+    """Take the first best action, or with chance ``epsilon`` any available one (-inf in ``q`` is unavailable).
+
+    >>> epsilon_greedy([[9.1, 6.9]], 0.1)
+    array([[0.95, 0.05]])
+    """
+    values = numbers(q, "q")
+    if values.ndim != 2 or np.isnan(values).any() or not (values > -np.inf).any(axis=1).all():
+        raise InvalidInput("q must be an (S, A) array without NaN, with a value above -inf in every state.")
+    available = values > -np.inf
+    policy: Floats = fraction(epsilon, "epsilon") * available / available.sum(axis=1, keepdims=True)
+    policy[np.arange(len(values)), values.argmax(axis=1)] += 1 - epsilon
+    return policy
+
+
+def policy_table(mdp: MDP, policy: Any) -> Floats:
+    """A checked (S, A) table, from such a table or from one action for each state.
+
+    A row may be empty where no choice is made; it becomes the mean of the other rows.
+    """
+    if not isinstance(policy, np.ndarray):
+        policy = np.array(policy, dtype=object)
+    if policy.shape == (mdp.n_states,):
+        table: Floats = np.zeros(mdp.available.shape)
+        table[np.arange(mdp.n_states), _action_numbers(mdp, policy)] = 1.0
+    elif policy.shape == mdp.available.shape:
+        table = numbers(policy, "policy")
+    else:
+        raise InvalidInput(
+            f"policy must have the shape ({mdp.n_states},) or {mdp.available.shape}, not {policy.shape}."
+        )
+    require_probabilities(table, lambda s, a: f"The policy in state {mdp.states[s]!r}, action {mdp.actions[a]!r}")
+    empty = table.sum(axis=1) == 0
+    for state in np.flatnonzero(empty & ~mdp.terminal):
+        empty[state] = _needs_no_choice(mdp, int(state))
+    if empty.any():
+        usual = table[~empty].mean(axis=0) if not empty.all() else np.ones(mdp.n_actions)
+        rows = mdp.available[empty] * usual
+        rows = np.where(rows.any(axis=1, keepdims=True), rows, mdp.available[empty])
+        table[empty] = rows / rows.sum(axis=1, keepdims=True)
+    sums = table.sum(axis=1)
+    require_unit_sums(sums, lambda state: f"The policy's probabilities in state {mdp.states[state]!r}")
+    if (forbidden := (table > 0) & ~mdp.available).any():
+        state, action = np.argwhere(forbidden)[0]
+        raise InvalidInput(
+            f"The policy takes action {mdp.actions[action]!r} in state {mdp.states[state]!r}, where it is unavailable."
+        )
+    table /= sums[:, None]
+    return table
+
+
+def _action_numbers(mdp: MDP, policy: Any) -> Ints:
+    labels, inverse = np.unique(policy, return_inverse=True)
+    return np.array([mdp.actions.index(label) for label in labels.tolist()])[inverse]
+
+
+def _needs_no_choice(mdp: MDP, state: int) -> bool:
+    """Whether episodes only end in this state, or all its actions do the same."""
+    table = mdp.dynamics.flat()
+    entries = table.outcomes.ends[table.outcomes.next_state == state]
+    if entries.size and entries.all() and mdp.start[state] == 0:
+        return True
+    rows = state * mdp.n_actions + np.flatnonzero(mdp.available[state])
+    moves = table.continuing[rows] - table.continuing[np.full_like(rows, rows[0])]
+    return bool(np.ptp(table.rewards.ravel()[rows]) == 0 and abs(moves).sum() == 0)

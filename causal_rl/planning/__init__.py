@@ -1,0 +1,1 @@
+"""The derived recursion as an operator, and the planners that run it."""

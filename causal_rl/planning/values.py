@@ -1,0 +1,137 @@
+"""The value of a fixed plan: what it is worth, and how it looks in a logger's episodes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from causal_rl.arrays import Floats
+from causal_rl.errors import InvalidInput, UndefinedValue
+from causal_rl.limits import require_memory, whole_number
+from causal_rl.model.checks import per_state
+from causal_rl.model.mdp import MDP
+from causal_rl.model.policy import policy_table
+from causal_rl.planning.backup import Backup, backup_of
+
+MAX_TABLE_HORIZON = 64  # numpy's limit on axes
+
+
+def causal_value(mdp: MDP, state: Any, plan: Iterable[Any], tail: Any = None) -> float:
+    """E[return | state, do(plan)]: the plan's discounted rewards, then ``tail`` of the state that it ends in.
+
+    ``state=None`` draws from the start distribution. Raises ``UndefinedValue`` if the plan can reach a state
+    where its next action is unavailable.
+
+    >>> from causal_rl.domains import figure_3_1
+    >>> causal_value(figure_3_1(), "S0", ["A1", "A0"])
+    6.0
+    """
+    backup = backup_of(mdp)
+    actions = action_numbers(mdp, plan)
+    belief = mdp.belief(state)
+    if backup.restricted:
+        _require_available(mdp, backup, belief, actions)
+    advance, rewards = backup.dynamics.advance, backup.action_rewards
+    value, weight = 0.0, 1.0
+    for step, action in enumerate(actions, 1):
+        value += weight * float(belief.dot(rewards[action]))
+        weight *= backup.discount
+        if step < len(actions) or tail is not None:
+            belief = advance(belief, action)
+    return value if tail is None else value + weight * float(belief.dot(tail_values(mdp, tail)))
+
+
+def plan_values(mdp: MDP, state: Any, horizon: int, tail: Any = None) -> Floats:
+    """Every plan's causal value, with one axis for each step. A plan that has no value gets NaN."""
+    horizon = whole_number(horizon, "horizon", most=MAX_TABLE_HORIZON)
+    values = every_plan(backup_of(mdp), mdp.belief(state), horizon, tail_values(mdp, tail))
+    return values.reshape((mdp.n_actions,) * horizon)
+
+
+def every_plan(backup: Backup, belief: Floats, horizon: int, tail: Floats) -> Floats:
+    """The values of all plans, in lexical order.
+
+    First halves run forwards and second halves backwards, and one matrix product joins them.
+    """
+    states, actions = backup.available.shape
+    first, second = horizon // 2, horizon - horizon // 2
+    size = 8 * (2 * actions**horizon + 4 * states * actions**second)
+    require_memory(size, f"A table of all {actions}^{horizon} plans", "Use best_plan, or a shorter horizon.")
+    dynamics = backup.dynamics
+    beliefs, earned = belief[None, :], np.zeros(1)
+    for step in range(first):
+        gained = backup.discount**step * (beliefs @ backup.rewards)
+        if backup.restricted:
+            gained[(beliefs > 0) @ ~backup.available] = np.nan
+        earned = (earned[:, None] + gained).ravel()
+        beliefs = np.stack([dynamics.advance(beliefs, a) for a in range(actions)], axis=1).reshape(-1, states)
+    later, blocked = tail[:, None], np.zeros((states, 1))
+    for _ in range(second):
+        later = np.hstack([backup.step(later, a) for a in range(actions)])
+        if backup.restricted:
+            blocked = np.hstack([(dynamics.expect(blocked, a) > 0) | ~backup.available[:, [a]] for a in range(actions)])
+            blocked = blocked.astype(float)
+    values: Floats = (backup.discount**first * beliefs) @ later
+    values += earned[:, None]
+    if backup.restricted:
+        values[beliefs @ blocked > 0] = np.nan
+    return values.ravel()
+
+
+def conditional_value(mdp: MDP, state: Any, plan: Iterable[Any], policy: Any, tail: Any = None) -> float:
+    """E[return | state, the policy happened to take these actions]: how the plan looks in that policy's log.
+
+    After an episode ends, the logger goes on drawing from its row for the state where it ended. Raises
+    ``UndefinedValue`` if the policy never takes the plan.
+
+    >>> from causal_rl.domains import figure_3_1
+    >>> policy = [[0.95, 0.05], [0.95, 0.05], [0.05, 0.95], [0, 0]]
+    >>> round(conditional_value(figure_3_1(), "S0", ["A1", "A0"], policy), 6)
+    11.785714
+    """
+    logger = np.tile(policy_table(mdp, policy), (2, 1))
+    outcomes, states = mdp.dynamics.flat().outcomes, mdp.n_states
+    # The first S entries are episodes that go on, and the rest are ended ones. `earned` is chance times return.
+    belief = mdp.belief(state)
+    chance, earned = np.concatenate([belief * ~mdp.terminal, belief * mdp.terminal]), np.zeros(2 * states)
+    weight = 1.0
+    for step, action in enumerate(action_numbers(mdp, plan)):
+        if (likelihood := chance @ logger[:, action]) == 0:
+            raise UndefinedValue(
+                f"The policy never takes this plan: action {mdp.actions[action]!r} has probability 0 at step {step}."
+            )
+        # Rescaling at each step keeps long plans from underflowing.
+        chance, earned = chance * logger[:, action] / likelihood, earned * logger[:, action] / likelihood
+        live = np.flatnonzero(chance[:states])
+        entries, owner = outcomes.select(live * mdp.n_actions + action)
+        origin, probability = live[owner], outcomes.probability[entries]
+        target = outcomes.next_state[entries] + states * outcomes.ends[entries]
+        moved = chance[origin] * probability
+        gained = earned[origin] * probability + moved * weight * outcomes.reward[entries]
+        chance[:states] = earned[:states] = 0
+        chance += np.bincount(target, moved, 2 * states)
+        earned += np.bincount(target, gained, 2 * states)
+        weight *= mdp.discount
+    return float(earned.sum() + weight * chance[:states] @ tail_values(mdp, tail))
+
+
+def action_numbers(mdp: MDP, plan: Iterable[Any]) -> list[int]:
+    if isinstance(plan, str) or not isinstance(plan, Iterable):
+        raise InvalidInput(f"A plan is a list of actions, such as [{plan!r}].")
+    return list(map(mdp.actions.index, plan))
+
+
+def tail_values(mdp: MDP, tail: Any) -> Floats:
+    """Each state's value after a plan: zero by default, and always zero where the episode has ended."""
+    return np.zeros(mdp.n_states) if tail is None else per_state(tail, mdp.n_states, "tail") * ~mdp.terminal
+
+
+def _require_available(mdp: MDP, backup: Backup, belief: Floats, actions: list[int]) -> None:
+    # Only whether a state can be reached counts, so that no chance is too small to notice.
+    for step, action in enumerate(actions):
+        if (stuck := (belief > 0) & ~backup.available[:, action]).any():
+            raise UndefinedValue(
+                f"The plan has no value: at step {step} it can be in state {mdp.states[int(stuck.argmax())]!r}, "
+                f"where action {mdp.actions[action]!r} is unavailable."
+            )
+        belief = backup.dynamics.advance((belief > 0).astype(float), action)
