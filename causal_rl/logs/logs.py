@@ -1,9 +1,9 @@
 """A checked log of episodes."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from causal_rl.arrays import Bools, Floats, Ints
 from causal_rl.records import Record
 
 UNKNOWN = -1
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -75,6 +77,10 @@ class Logs(Record):
         values = next(self.states.iloc[[code]].itertuples(index=False, name=None))
         label: Hashable = values[0] if len(values) == 1 else values
         return label
+
+    def map(self, function: Callable[["Logs"], Result]) -> Iterator[Result]:
+        """``function`` of each piece of the log, as for ``PartedLogs``. A log in memory is one piece."""
+        yield function(self)
 
     def to_frame(self) -> Any:
         """The rows as a data frame, with ``next_`` before the name of each column of the next state."""
