@@ -1,0 +1,93 @@
+"""Draws from many discrete distributions in constant time, by the alias method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from causal_rl.arrays import Floats, Ints
+from causal_rl.errors import InvalidInput
+from causal_rl.jit import Kernel, subroutine
+from causal_rl.model.dynamics import Outcomes
+from causal_rl.model.mdp import MDP
+
+
+class Alias(NamedTuple):
+    """Distribution r has the entries from ``offsets[r]`` to the next offset.
+
+    A draw picks one of them evenly, keeps it with the chance ``keep``, and otherwise takes its ``other``.
+    """
+
+    offsets: Ints
+    keep: Floats
+    other: Ints
+
+
+class Simulator(NamedTuple):
+    """What it takes to run an MDP. ``start`` draws an entry of ``first_states``, and ``step`` one of ``outcomes``."""
+
+    start: Alias
+    first_states: Ints
+    step: Alias
+    outcomes: Outcomes
+
+
+@subroutine
+def draw(offsets: Ints, keep: Floats, other: Ints, row: int, uniform: float) -> int:
+    """The entry of a row that a number in [0, 1) stands for."""
+    place = uniform * (offsets[row + 1] - offsets[row])
+    whole = int(place)
+    entry = offsets[row] + whole
+    # Arithmetic in place of a branch, which the processor could not predict.
+    return int(entry + (place - whole >= keep[entry]) * (other[entry] - entry))
+
+
+def alias_rows(offsets: Ints, probability: Floats) -> Alias:
+    offsets = offsets.astype(np.int64)
+    sizes = np.diff(offsets)
+    keep, other = probability * np.repeat(sizes, sizes), np.arange(len(probability))
+    if sizes.max() > 1:
+        _pair_up.sized(3 * len(keep))(offsets, keep, other, np.empty(sizes.max(), np.int64))
+    return Alias(offsets, keep, other)
+
+
+def alias_table(table: Floats) -> tuple[Alias, Ints]:
+    """The distributions in a table's rows, and the column that each entry stands for."""
+    row, column = np.nonzero(table)
+    return alias_rows(np.searchsorted(row, np.arange(len(table) + 1)), table[row, column]), column.copy()
+
+
+def simulator_of(mdp: MDP) -> Simulator:
+    """Built on first use. An episode has at least one step, so it starts in a state that is not terminal."""
+    simulator: Simulator | None = mdp.compiled.get("simulator")
+    if simulator is None:
+        live = mdp.start * ~mdp.terminal
+        if not live.any():
+            raise InvalidInput("Every episode of this MDP starts in a terminal state. Give it another `start`.")
+        outcomes = mdp.dynamics.flat().outcomes
+        start, first_states = alias_table(live[None, :] / live.sum())
+        step = alias_rows(outcomes.offsets, outcomes.probability)
+        simulator = mdp.compiled["simulator"] = Simulator(start, first_states, step, outcomes)
+    return simulator
+
+
+@Kernel
+def _pair_up(offsets: Ints, keep: Floats, other: Ints, waiting: Ints) -> None:
+    """Top up each entry below 1 from one above it. ``waiting`` stacks the first kind upwards, the second downwards."""
+    for row in range(len(offsets) - 1):
+        short, rich = 0, len(waiting)
+        for entry in range(offsets[row], offsets[row + 1]):
+            if keep[entry] < 1:
+                waiting[short] = entry
+                short += 1
+            else:
+                rich -= 1
+                waiting[rich] = entry
+        while short > 0 and rich < len(waiting):
+            taker, giver = waiting[short - 1], waiting[rich]
+            other[taker] = giver
+            keep[giver] -= 1 - keep[taker]
+            if keep[giver] < 1:
+                waiting[short - 1] = giver
+                rich += 1
+            else:
+                short -= 1
