@@ -1,0 +1,94 @@
+"""DAGitty's model code."""
+
+import re
+
+from lark import Token
+
+from causal_rl.errors import InvalidInput
+from causal_rl.formats.graph_syntax import Source, Statement
+from causal_rl.formats.graph_text import Attributes, Reader, declared, is_set, quoted
+from causal_rl.graph.graph import Graph
+from causal_rl.graph.template import Template
+
+_LATENT = ("latent", "l", "unobserved", "u")
+# These belong to a query and not to the graph, so they are read past.
+_ROLES = ("exposure", "source", "e", "outcome", "target", "o", "adjusted", "a", "selected", "s")
+_RESERVED = ("graph", "node")
+
+
+def parse_dagitty(text: str, source: str = "The text") -> Graph | Template:
+    """The graph in DAGitty's model code, or the template where names carry ``[t]``.
+
+    Positions and roles such as ``exposure`` are read past. ``source`` names the text in error messages.
+
+    >>> parse_dagitty("dag { U [latent]  X -> Y  U -> {X Y} }")
+    Graph of 3 variables: X -> Y, U -> X, U -> Y; latent: U
+    """
+    if not isinstance(text, str):
+        raise InvalidInput(f"Expected DAGitty text, not {type(text).__name__}. For a file, use read_graph.")
+    reader = _DagittyReader(Source(text, source, "DAGitty"))
+    header, statements = reader.source.parse()
+    if header is None:
+        _require_only_a_model(reader, statements)
+    elif re.match(r"(strict\s+)?(mag|pag)", header, re.IGNORECASE):
+        raise reader.refusal(header, "the edges of a MAG or a PAG are not direct causes. Only a dag can be read.")
+    elif re.match(r"(strict\s+)?digraph", header, re.IGNORECASE) and re.search(r"\b(dir|style)\s*=", text):
+        from causal_rl.formats.dot import parse_dot
+
+        return parse_dot(text, source)  # read as DAGitty, its bidirected edges would become directed
+    graph = reader.read(statements)
+    if header is None and not (graph.directed or graph.bidirected):
+        raise InvalidInput(f"{source} holds no graph. Write one like: dag {{ X -> Y }}")
+    return graph
+
+
+def _require_only_a_model(reader: Reader, statements: list[Statement]) -> None:
+    """Without this, the words of a title above ``dag {`` would become variables."""
+    for statement in statements:
+        word = statement.sides[-1][-1]
+        if isinstance(word, Token) and word.type == "WORD" and word.lower() in ("dag", "digraph", "pdag"):
+            raise reader.refusal(word, "the model starts here, after other text. Remove that, or start it with #.")
+
+
+class _DagittyReader(Reader):
+    def is_keyword(self, word: object) -> bool:
+        return word in _RESERVED
+
+    def is_latent(self, name: Token, attributes: Attributes) -> bool:
+        for key, value in attributes.items():
+            if value is None and key not in _LATENT + _ROLES:
+                known = "latent, exposure, outcome, adjusted or selected"
+                raise self.refusal(name, f"{name} has the unknown mark [{key}]. Use {known}.")
+        return any(is_set(attributes, flag) for flag in _LATENT)
+
+    def direction(self, arrow: Token, statement: Statement, attributes: Attributes) -> str:
+        if any(len(side) > 1 for side in statement.sides):
+            raise self.refusal(arrow, "a comma beside an arrow is ambiguous. Write X -> {A B}, or separate with ;.")
+        if flag := next((key for key, value in attributes.items() if value is None and key in _LATENT), None):
+            raise self.refusal(arrow, f"[{flag}] marks an edge here. Give the variable a line of its own: U [latent]")
+        return str(arrow)
+
+
+def to_dagitty(graph: Graph | Template) -> str:
+    """Model code that DAGitty and ``parse_dagitty`` read back as the same graph.
+
+    >>> print(to_dagitty(Graph([("X", "Y")], bidirected=[("X", "Y")])), end="")
+    dag {
+    X
+    Y
+    X -> Y
+    X <-> Y
+    }
+    """
+    latent = declared(graph, "DAGitty")
+    spelled = {name: _spell(name) for name in latent}
+    lines = [spelled[name] + " [latent]" * hidden for name, hidden in latent.items()]
+    lines += [f"{spelled[a]} -> {spelled[b]}" for a, b in graph.directed]
+    lines += [f"{spelled[a]} <-> {spelled[b]}" for a, b in graph.bidirected]
+    return "\n".join(["dag {", *lines, "}\n"])
+
+
+def _spell(name: str) -> str:
+    if name in _RESERVED or name.endswith("\\"):
+        raise InvalidInput(f"DAGitty cannot hold a variable named {name!r}. Rename it.")
+    return name if re.fullmatch(r"[0-9A-Za-z_.]+", name) else quoted(name)

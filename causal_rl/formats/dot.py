@@ -1,0 +1,79 @@
+"""Graphviz's DOT language."""
+
+import re
+
+from lark import Token
+
+from causal_rl.errors import InvalidInput
+from causal_rl.formats.graph_syntax import Source, Statement
+from causal_rl.formats.graph_text import Attributes, Reader, declared, is_set, quoted
+from causal_rl.graph.graph import Graph
+from causal_rl.graph.template import Template
+
+# An odd run of backslashes would escape the quote that follows it.
+_UNQUOTABLE = re.compile(r'(?<!\\)\\(\\\\)*+("|$)')
+_ARROWS = {(False, True): "->", (True, False): "<-", (True, True): "<->", (False, False): "--"}
+
+
+def parse_dot(text: str, source: str = "The text") -> Graph | Template:
+    """The graph or template in DOT text. ``latent=true`` marks a latent, and ``dir=both`` a bidirected edge.
+
+    >>> parse_dot("digraph { X -> Y; X -> Y [dir=both] }")
+    Graph of 2 variables: X -> Y, X <-> Y
+    """
+    if not isinstance(text, str):
+        raise InvalidInput(f"Expected DOT text, not {type(text).__name__}. For a file, use read_graph.")
+    reader = _DotReader(Source(text, source, "DOT"))
+    header, statements = reader.source.parse()
+    if header is None:
+        raise InvalidInput(f"{source}, line 1: DOT starts with digraph {{. Start any line above that with #.")
+    return reader.read(statements)
+
+
+class _DotReader(Reader):
+    def is_keyword(self, word: object) -> bool:
+        return True
+
+    def is_latent(self, name: Token, attributes: Attributes) -> bool:
+        if "latent" not in attributes and re.search("dashed|dotted", attributes.get("style") or ""):
+            raise self.refusal(name, f"{name} is drawn like a latent variable. Add latent=true or latent=false to it.")
+        return is_set(attributes, "latent")
+
+    def direction(self, arrow: Token, statement: Statement, attributes: Attributes) -> str | None:
+        if "invis" in (attributes.get("style") or ""):
+            return None  # it only steers the layout
+        if arrow not in ("->", "--"):
+            return str(arrow)
+        pointing = attributes.get("dir", "forward" if arrow == "->" else "none")
+        if pointing not in ("forward", "back", "both", "none"):
+            raise self.refusal(arrow, f"dir must be forward, back or both, not {pointing!r}.")
+        at_tail = pointing in ("back", "both") and attributes.get("arrowtail") != "none"
+        at_head = pointing in ("forward", "both") and attributes.get("arrowhead") != "none"
+        return _ARROWS[at_tail, at_head]
+
+
+def to_dot(graph: Graph | Template) -> str:
+    """DOT text for Graphviz, which ``parse_dot`` reads back as the same graph.
+
+    >>> print(to_dot(Graph([("U", "X")], latent="U")), end="")
+    digraph {
+      rankdir=LR;
+      "U" [latent=true, style=dashed];
+      "X";
+      "U" -> "X";
+    }
+    """
+    lines = ["rankdir=LR", *(_node(name, hidden) for name, hidden in declared(graph, "DOT").items())]
+    lines += [f"{quoted(a)} -> {quoted(b)}" for a, b in graph.directed]
+    lines += [f"{quoted(a)} -> {quoted(b)} [dir=both, style=dashed, constraint=false]" for a, b in graph.bidirected]
+    return "digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+def _node(name: str, latent: bool) -> str:
+    if _UNQUOTABLE.search(name):
+        raise InvalidInput(f"DOT cannot hold the backslash in the name {name!r}. Rename the variable.")
+    attributes = ["latent=true, style=dashed"] if latent else []
+    # In a label, Graphviz acts on escapes such as \N and on entities such as &lt;.
+    if (label := name.replace("\\", "\\\\").replace("&", "&amp;")) != name:
+        attributes.append(f"label={quoted(label)}")
+    return quoted(name) + (f" [{', '.join(attributes)}]" if attributes else "")

@@ -1,0 +1,149 @@
+"""From statements to a graph or a template, and the checks before one is written as text."""
+
+import re
+from abc import ABC, abstractmethod
+from itertools import pairwise, product
+from typing import NamedTuple, TypeAlias
+
+from lark import Token
+
+from causal_rl.errors import CausalRLError, CyclicGraph, InvalidInput, TooLarge
+from causal_rl.formats.graph_syntax import Source, Statement
+from causal_rl.graph.graph import Edge, Graph
+from causal_rl.graph.template import Slot, Template
+from causal_rl.limits import MAX_GRAPH_SIZE, require_memory
+
+Attributes: TypeAlias = dict[str, str | None]
+
+_TIME_INDEX = re.compile(r"\[\s*[tT]\s*([+-][^\[\]]*)?\]\s*$")
+_UNWRITABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
+_BYTES_PER_EDGE = 800
+
+
+class _Join(NamedTuple):
+    tails: list[str]
+    heads: list[str]
+    bidirected: bool
+    arrow: Token
+
+
+class Reader(ABC):
+    """Collects the variables and edges of a text. A subclass says what its language's attributes mean."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.first_seen: dict[str, Token] = {}
+        self.attributes: dict[str, Attributes] = {}
+        self.joins: list[_Join] = []
+        self.n_edges = 0
+
+    @abstractmethod
+    def is_latent(self, name: Token, attributes: Attributes) -> bool: ...
+
+    @abstractmethod
+    def direction(self, arrow: Token, statement: Statement, attributes: Attributes) -> str | None:
+        """The arrow that the statement means, or None if it is no edge of the graph."""
+
+    def refusal(self, place: Token, message: str) -> InvalidInput:
+        return InvalidInput(f"{self.source.at(place)}: {message}")
+
+    def read(self, statements: list[Statement]) -> Graph | Template:
+        self._block(statements, {"node": {}, "edge": {}, "graph": {}})
+        # Groups multiply out only now, when their total is known to fit.
+        require_memory(_BYTES_PER_EDGE * self.n_edges, f"The graph in {self.source.name}", "Use fewer edges.")
+        edges: tuple[dict[Edge, Token], dict[Edge, Token]] = {}, {}
+        for join in self.joins:
+            edges[join.bidirected].update(dict.fromkeys(product(join.tails, join.heads), join.arrow))
+        latent = [name for name, found in self.attributes.items() if self.is_latent(self.first_seen[name], found)]
+        kind = Template if any(map(_TIME_INDEX.search, self.first_seen)) else Graph
+        if kind is Template:
+            self._check_indices()
+        try:
+            return kind(*edges, latent, self.first_seen)
+        except CyclicGraph as error:
+            arrows = [edges[0][edge] for edge in pairwise(error.cycle + error.cycle[:1]) if edge in edges[0]]
+            last = max(arrows, key=lambda arrow: arrow.start_pos or 0, default=None)
+            raise CyclicGraph(f"{self.source.at(last) if last else self.source.name}: {error}", error.cycle) from None
+        except CausalRLError as error:
+            raise type(error)(f"{self.source.name}: {error}") from None
+
+    def _check_indices(self) -> None:
+        for name, token in self.first_seen.items():
+            try:
+                Slot.parse(name)
+            except CausalRLError as error:
+                raise type(error)(f"{self.source.at(token)}: {error}") from None
+
+    def _block(self, statements: list[Statement], defaults: dict[str, Attributes]) -> list[str]:
+        """Read a group, and return the names in it. The parser has limited the depth."""
+        inside: dict[str, None] = {}
+        for statement in statements:
+            first = statement.sides[0][0]
+            word = first.lower() if isinstance(first, Token) and first.type == "WORD" else ""
+            if word in defaults and statement.attributes and not statement.arrows and self.is_keyword(first):
+                defaults = defaults | {word: defaults[word] | statement.attributes}
+                continue
+            sides = [[name for end in side for name in self._names(end, defaults)] for side in statement.sides]
+            for side in sides:
+                inside.update(dict.fromkeys(side))
+            for arrow, (left, right) in zip(statement.arrows, pairwise(sides), strict=True):
+                if meant := self.direction(arrow, statement, defaults["edge"] | statement.attributes):
+                    self._join(left, meant, right, arrow)
+            if not statement.arrows:
+                for name in sides[0]:
+                    self.attributes[name] = self.attributes[name] | statement.attributes
+        return list(inside)
+
+    @abstractmethod
+    def is_keyword(self, word: object) -> bool:
+        """Whether this spelling of graph, node or edge sets default attributes, and names no variable."""
+
+    def _names(self, end: Token | list[Statement], defaults: dict[str, Attributes]) -> list[str]:
+        if isinstance(end, list):
+            return self._block(end, defaults)
+        if (name := str(end)) not in self.first_seen:
+            if not name:
+                raise self.refusal(end, "a variable's name cannot be empty.")
+            self.first_seen[name], self.attributes[name] = end, defaults["node"]
+        return [name]
+
+    def _join(self, left: list[str], meant: str, right: list[str], arrow: Token) -> None:
+        if not (left and right):
+            return
+        if meant not in ("->", "<-", "<->"):
+            raise self.refusal(
+                arrow,
+                f"the edge {left[0]} {meant} {right[0]} is {'undirected' if meant == '--' else 'partly undirected'}. "
+                "Give it a direction, or make it bidirected for a hidden common cause.",
+            )
+        self.n_edges += len(left) * len(right)
+        if self.n_edges > MAX_GRAPH_SIZE:
+            raise TooLarge(f"{self.source.at(arrow)}: the graph passes the limit of {MAX_GRAPH_SIZE:,} edges.")
+        self.joins.append(
+            _Join(right, left, False, arrow) if meant == "<-" else _Join(left, right, meant != "->", arrow)
+        )
+
+
+def is_set(attributes: Attributes, flag: str) -> bool:
+    return attributes.get(flag, "false") not in ("false", "no", "0")
+
+
+def declared(graph: Graph | Template, language: str) -> dict[str, bool]:
+    """Whether each name is latent, after checking that the text will read back as the same graph."""
+    if not isinstance(graph, Graph | Template):
+        raise InvalidInput(f"Expected a Graph or a Template, not {type(graph).__name__}. A model has one in .graph.")
+    if bad := next(filter(_UNWRITABLE.search, graph.nodes), None):
+        raise InvalidInput(f"{language} cannot hold the control character in the name {bad!r}. Rename the variable.")
+    timed = next(filter(_TIME_INDEX.search, graph.nodes), None)
+    hidden = set(graph.latent)
+    if isinstance(graph, Graph):
+        if timed:
+            raise InvalidInput(f"The name {timed} would make the file a template. Rename it, or build a Template.")
+        return {name: name in hidden for name in graph.nodes}
+    if not timed:
+        raise InvalidInput("No name has a time index, so the file would not be a template. Build a Graph.")
+    return {name: Slot.parse(name).name in hidden for name in graph.nodes}
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '\\"') + '"'
