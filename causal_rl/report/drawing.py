@@ -18,6 +18,7 @@ from causal_rl.report.layout import Layout, layered_layout
 from causal_rl.report.marks import Arrow, Marks, as_path
 from causal_rl.report.routing import Router, leaving, reverse, sample, straight
 from causal_rl.report.shapes import Box, Curve, Item, Pen, Polygon, Shape, Text, save_figure, to_svg
+from causal_rl.report.straighten import straightened
 from causal_rl.report.time_layout import runs_in_time, time_layout
 
 # Each mark also differs in shape, weight or shade, so that it survives printing in grey.
@@ -99,7 +100,10 @@ def _graph_items(marks: Marks, timed: bool) -> list[Item]:
     graph = marks.graph
     labels = [Label.of(name) for name in graph.order]
     sizes = np.array([label.extent() for label in labels])
-    layout = (time_layout if timed or runs_in_time(graph) else layered_layout)(graph, sizes)
+    if timed or runs_in_time(graph):
+        layout = time_layout(graph, sizes)
+    else:
+        layout = straightened(graph, layered_layout(graph, sizes), sizes)
     nodes = []
     for name, label, (x, y), size in zip(graph.order, labels, layout.centres.tolist(), sizes.tolist(), strict=True):
         kinds = [kind for kind, group in _node_marks(marks).items() if name in group]
@@ -161,16 +165,17 @@ def _edge(
             across = 0.36 * back[::-1] * (1, -1)
             heads.append(Polygon(tip + np.array([(0, 0), back + across, 0.8 * back, back - across]), pen.colour))
         curve = reverse(curve)
-    return (Curve(curve, pen), *heads, *(_cross(curve) if "cut" in kinds else ()))
+    return (Curve(curve, pen), *heads, *(_slashes(curve) if "cut" in kinds else ()))
 
 
-def _cross(curve: Floats) -> list[Shape]:
+def _slashes(curve: Floats) -> list[Shape]:
     """Two strokes through an edge, a little off its middle, where other edges often cross it."""
     points = sample(curve, 11).reshape(-1, 2)
-    at = round(0.6 * (len(points) - 1))
-    x, y = 2.6 * _unit(points[at + 1] - points[at - 1])
-    arms = np.array([(x - y, y + x), (x + y, y - x)])
-    return [Curve(straight(points[at] - arm, points[at] + arm), Pen(_SET, 1.3)) for arm in arms]
+    at = round(0.4 * (len(points) - 1))
+    along = _unit(points[at + 1] - points[at - 1])
+    arm = 4.2 * along[::-1] * (1, -1) + 1.2 * along
+    middles = (points[at] + side * along for side in (-1.5, 1.5))
+    return [Curve(straight(middle - arm, middle + arm), Pen(_SET, 1.2)) for middle in middles]
 
 
 def _unit(vector: Floats) -> Floats:

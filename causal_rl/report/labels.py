@@ -9,7 +9,7 @@ from causal_rl.report.shapes import SUBSCRIPT_SCALE, Text
 
 RADIUS = 16.0
 _SYMBOL_SIZE, _WORD_SIZE, _LINE_HEIGHT = 14.0, 11.0, 12.5
-_LINE_LENGTH, _MOST_CHARACTERS = 18, 120
+_LINE_LENGTH, _MOST_CHARACTERS = 20, 120
 _INDEXED = re.compile(r"(.+?)(?:_(\d{1,9})|\[t([+-]\d{1,9})?\])", re.DOTALL)
 _BREAKS = re.compile(r"(?<=[ _/-])|(?<=[a-z])(?=[A-Z])")
 
@@ -67,7 +67,7 @@ class Label(NamedTuple):
         """The width and height of a node round it."""
         widths = [text_width(line, self.size) for line in self.lines]
         widths[-1] += text_width(self.subscript, SUBSCRIPT_SCALE * self.size)
-        if len(widths) == 1 and widths[0] <= 2 * RADIUS - 4:
+        if len(widths) == 1 and widths[0] <= 2 * RADIUS - (4 if self.symbol else 8):
             return 2 * RADIUS, 2 * RADIUS
         return max(widths) + 18, _LINE_HEIGHT * len(widths) + 12.5
 

@@ -11,7 +11,7 @@ import numpy as np
 from causal_rl.arrays import Floats
 from causal_rl.graph.graph import Edge, Graph
 
-_LAYER_GAP, _NODE_GAP, _LANE_GAP = 40.0, 26.0, 9.0
+_LAYER_GAP, _NODE_GAP, _LANE_GAP = 40.0, 26.0, 12.0
 _MOST_LANES = 6_000  # longer edges than this budget allows find their own way round the nodes
 _ORDERING_WORK = 40_000
 

@@ -19,7 +19,7 @@ def _bends() -> tuple[Floats, Floats]:
     shapes += [((0.4, 0.3), (0.9, 1), 0.5), ((0.3, 1), (0.7, -1), 1.5)]
     heights = [sign * height for height in (0.3, 0.55, 0.8, 1.1, 1.5, 2, 2.8) for sign in (1, -1)]
     controls = [[(a, h * up), (b, h * down)] for h in heights for (a, up), (b, down), _ in shapes]
-    return np.array(controls), np.array([abs(h) * 1.5 + price for h in heights for *_, price in shapes])
+    return np.array(controls), np.array([abs(h) + h * h + price for h in heights for *_, price in shapes])
 
 
 _CONTROLS, _PRICES = _bends()
@@ -30,6 +30,18 @@ def distance(points: Floats, centres: Floats, sizes: Floats, corner: float = RAD
     radius = np.minimum(sizes.min(axis=-1) / 2, corner)
     x, y = (np.abs(points[..., k] - centres[..., k]) - (sizes[..., k] / 2 - radius) for k in (0, 1))
     gaps: Floats = np.hypot(np.maximum(x, 0), np.maximum(y, 0)) + np.minimum(np.maximum(x, y), 0) - radius
+    return gaps
+
+
+def line_gaps(start: Floats, end: Floats, centres: Floats, sizes: Floats) -> Floats:
+    """About how far straight lines pass from nodes, each taken as a level stroke with round ends. All broadcast."""
+    radius = sizes[..., 1] / 2
+    half = np.maximum(sizes[..., 0] / 2 - radius, 0)
+    dx, dy = (end[..., k] - start[..., k] for k in (0, 1))
+    x, y = (centres[..., k] - start[..., k] for k in (0, 1))
+    nearest = x + np.clip(dx * np.clip(y * dy / (dy * dy + 1e-9), 0, 1) - x, -half, half)
+    share = np.clip((nearest * dx + y * dy) / (dx * dx + dy * dy + 1e-9), 0, 1)
+    gaps: Floats = np.hypot(nearest - share * dx, y - share * dy) - radius
     return gaps
 
 
@@ -85,7 +97,7 @@ class Router:
         wish = lane.mean(axis=0) - (start + end) / 2 if lane is not None else (start + end) / 2 - self.middle - (0, 1)
         cost += 0.4 * (_CONTROLS[..., 1].sum(axis=1) * (wish @ normal) <= 0)
         if self.drawn is None and lane is not None:
-            curves, cost = curves[cost < 1.4], cost[cost < 1.4]
+            curves, cost = curves[cost < 1.5], cost[cost < 1.5]
         intrusions = self._intrusions(curves, tail, head)
         if lane is not None and intrusions.all():
             return self._kept(self._along(lane, tail, head))
@@ -131,7 +143,7 @@ class Router:
         crossings = crossing(ours[:, :-1], ours[:, 1:], start, end).sum(axis=(1, 2))
         share = ((ours - start) * (end - start)).sum(axis=-1) / (((end - start) ** 2).sum(axis=-1) + 1e-9)
         apart = np.linalg.norm(ours - start - np.clip(share, 0, 1)[..., None] * (end - start), axis=-1)
-        price: Floats = 0.8 * crossings + 0.5 * (apart.min(axis=2, initial=np.inf) < 4).sum(axis=1)
+        price: Floats = 0.35 * crossings + 0.5 * (apart.min(axis=2, initial=np.inf) < 4).sum(axis=1)
         return price
 
     def _kept(self, curve: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from html import escape
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -104,12 +105,19 @@ def _element(shape: Shape) -> str:
     if isinstance(shape, Polygon):
         return f'<polygon points="{_points(shape.corners)}" fill="{shape.fill}"/>'
     style = ' text-anchor="middle"' * shape.centred + ' font-style="italic"' * shape.italic
-    lowered = f'<tspan dy="{SUBSCRIPT_DROP * shape.size:.2f}" font-size="{SUBSCRIPT_SCALE * shape.size:.2f}"'
-    lowered += f' font-style="{"italic" if "t" in shape.subscript else "normal"}">{escape(shape.subscript)}</tspan>'
-    return (
-        f'<text x="{shape.x:.2f}" y="{shape.y:.2f}" font-size="{shape.size}" fill="{shape.colour}"{style}>'
-        f"{escape(shape.text)}{lowered if shape.subscript else ''}</text>"
-    )
+    content = escape(shape.text)
+    for place, run in enumerate(_subscript_runs(shape)):
+        drop = 0 if place else SUBSCRIPT_DROP * shape.size
+        content += (
+            f'<tspan dy="{drop:.2f}" font-size="{SUBSCRIPT_SCALE * shape.size:.2f}" '
+            f'font-style="{"italic" if run == "t" else "normal"}">{escape(run)}</tspan>'
+        )
+    return f'<text x="{shape.x:.2f}" y="{shape.y:.2f}" font-size="{shape.size}" fill="{shape.colour}"{style}>{content}</text>'
+
+
+def _subscript_runs(shape: Text) -> list[str]:
+    """Only the t of a subscript is italic."""
+    return [run for run in shape.subscript.partition("t") if run]
 
 
 def save_figure(items: Iterable[Item], bounds: tuple[float, float, float, float], path: Path, kind: str) -> None:
@@ -170,12 +178,11 @@ def _texts(shape: Text) -> list[Any]:
         return FontProperties(["STIXGeneral", "DejaVu Sans"], "italic" if italic else "normal", size=size)
 
     runs = [(shape.text, font(shape.size, shape.italic), 0.0)]
-    if shape.subscript:
-        lowered = font(SUBSCRIPT_SCALE * shape.size, "t" in shape.subscript)
-        runs.append((shape.subscript, lowered, SUBSCRIPT_DROP * shape.size))
+    for run in _subscript_runs(shape):
+        runs.append((run, font(SUBSCRIPT_SCALE * shape.size, run == "t"), SUBSCRIPT_DROP * shape.size))
     widths = [text_to_path.get_text_width_height_descent(text, face, ismath=False)[0] for text, face, _ in runs]
     x = shape.x - sum(widths) / 2 * shape.centred
     return [
         Lettering(x + before, shape.y + drop, text, color=shape.colour, fontproperties=face, parse_math=False)
-        for (text, face, drop), before in zip(runs, [0, widths[0]], strict=False)
+        for (text, face, drop), before in zip(runs, accumulate(widths, initial=0), strict=False)
     ]

@@ -1,6 +1,5 @@
 """The layout of a graph that repeats in time: one row for each variable, and the steps from left to right."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import permutations
 
@@ -10,7 +9,7 @@ from causal_rl.arrays import Floats, Ints
 from causal_rl.graph.graph import Graph
 from causal_rl.report.labels import split_step
 from causal_rl.report.layout import Layout
-from causal_rl.report.routing import crossing, distance
+from causal_rl.report.routing import crossing, line_gaps
 
 _ROW_GAP, _STEP_GAP = 26.0, 34.0
 _SEARCH_WORK = 12e6  # pairs of edges, and of edges and nodes, that the search may look at
@@ -35,7 +34,7 @@ def time_layout(graph: Graph, sizes: Floats) -> Layout:
     state = grid.first_guess()
     cost, trials = (
         grid.cost(*state),
-        int(_SEARCH_WORK / (len(grid.edges) * (len(grid.edges) + 8 * len(grid.shown)) + 8e3)),
+        int(_SEARCH_WORK / (len(grid.edges) * (len(grid.edges) + len(grid.shown)) + 8e3)),
     )
     improved = True
     while improved:
@@ -55,7 +54,7 @@ class _Grid:
     def __init__(self, graph: Graph, sizes: Floats) -> None:
         slots = [split_step(name) for name in graph.order]
         keys = [(stem, step is None) for stem, step in slots]
-        rows = {key: row for row, key in enumerate(dict.fromkeys(keys))}
+        rows = {key: row for row, key in enumerate(sorted(dict.fromkeys(keys), key=lambda key: not key[1]))}
         steps = {step: i for i, step in enumerate(sorted({step for _, step in slots if step is not None}))}
         self.row = np.array([rows[key] for key in keys])
         self.static = np.array([step is None for _, step in slots])
@@ -73,22 +72,18 @@ class _Grid:
         timed = ends[directed & ~self.static[ends].any(axis=1)]
         lag = np.diff(self.step[timed]).ravel()
         carried, within = set(self.row[timed[lag > 0, 1]].tolist()), self.row[timed[lag == 0]]
+        self.hidden = {self.row[graph.position[name]] for name in graph.latent} - carried
         self.shiftable = sorted(set(self.row[~self.static].tolist()) - (carried - set(within[:, 1].tolist())))
         self.late = np.isin(np.arange(len(rows)), within[:, 1]) & ~np.isin(np.arange(len(rows)), list(carried))
         if not carried:
             self.late[:] = False
-        reach = Counter(map(abs, np.diff(self.row[timed[lag > 0]]).ravel().tolist()))
+        slopes = set(map(abs, np.diff(self.row[timed[lag > 0]]).ravel().tolist()))
         width = float(sizes[~self.static, 0].max(initial=0))
-        self.period = max(2 * width + 40, width + _STEP_GAP * min(1 + len(reach), 8)) if width < 50 else 0
-        self.period = self.period or width + _STEP_GAP * min(2 + len(reach), 8)
+        self.period = max(2 * min(width, 50) + 40, width + _STEP_GAP * min(1 + len(slopes) + (width > 50), 8))
 
     def first_guess(self) -> tuple[list[int], Ints]:
-        """The rows in causal order, with the second above the first: in an MDP, action, state and reward."""
-        fixed = list(dict.fromkeys(self.row[self.static].tolist()))
-        timed = list(dict.fromkeys(self.row[~self.static].tolist()))
-        if len(timed) > 1 and self.late[timed[1]]:
-            timed[:2] = timed[1::-1]
-        return fixed + timed, self.late.astype(int)
+        """Static variables on top, and the others in causal order: in an MDP, state, action and reward."""
+        return list(range(len(self.late))), self.late.astype(int)
 
     def changes(self, order: list[int], late: Ints) -> Iterator[tuple[list[int], Ints]]:
         """Shift a row, move it, or do both."""
@@ -110,9 +105,14 @@ class _Grid:
     def cost(self, order: list[int], late: Ints) -> float:
         centres = self.centres(order, late, self.judged_step)
         tail, head = centres[self.edges.T]
-        along = tail[:, None] + np.linspace(0.1, 0.9, 17)[:, None] * (head - tail)[:, None]
-        gaps = distance(along[:, :, None], centres[self.shown], self.sizes[self.shown]).min(axis=1)
-        hits = (gaps < 4) & (self.edges[:, :, None] != self.shown).all(axis=1)
+        gaps = line_gaps(tail[:, None], head[:, None], centres[self.shown], self.sizes[self.shown])
+        hits = (gaps < 5) & (self.edges[:, :, None] != self.shown).all(axis=1)
         crossings = crossing(tail[:, None], head[:, None], tail, head).sum() / 2
         backwards = self.directed & ~self.static[self.edges[:, 0]] & (head[:, 0] < tail[:, 0])
-        return float(2.5 * hits.sum() + crossings + 4 * backwards.sum() + np.hypot(*(head - tail).T).sum() / 100)
+        length = np.hypot(*(head - tail).T).sum() / 100
+        # Related templates should look alike, so the observed rows keep their order unless it costs crossings.
+        seen = np.array([row for row in order if row not in self.hidden])
+        swaps = np.triu(seen[:, None] > seen).sum() / len(order)
+        return float(
+            max(2.5, len(self.edges) / 3) * hits.sum() + crossings + 100 * backwards.sum() + length + 8 * swaps
+        )
