@@ -266,6 +266,13 @@ def contract(factors: Iterable[tuple[Sequence[Hashable], Floats]], keep: Iterabl
     return plan.run(tables)
 
 
+def normalised(factors: Sequence[Factor], keep: Scope) -> Floats:
+    """``contract``, unchecked, for tables that multiply to about a distribution, where underflow loses nothing."""
+    plan, tables = _planned(factors, keep)
+    weights = plan.run(tables)
+    return weights / float(weights.sum())
+
+
 def proportions(factors: Sequence[Factor], keep: Scope) -> Floats | None:
     """The contraction of non-negative tables, scaled to sum to 1, or None if it is zero. It never underflows."""
     plan, tables = _planned(factors, keep)

@@ -62,7 +62,7 @@ def couple(factual: Floats, observed: int, counterfactual: Floats, noise: str) -
 
 
 def coupled_row(factual_row: Any, observed_index: int, counterfactual_row: Any, noise: str) -> Floats:
-    """The exact distribution of a draw from ``counterfactual_row``, given what the same noise drew from ``factual_row``.
+    """The distribution of a draw from ``counterfactual_row``, given what the same noise drew from ``factual_row``.
 
     ``noise`` is "gumbel" (Gumbel-max) or "inverse_cdf". Rows may be stacked along leading axes, which broadcast.
     Equal rows give the observed value again.
@@ -84,4 +84,5 @@ def _distributions(rows: Any, name: str) -> Floats:
     require_probabilities(chances, lambda *_: f"A chance in {name}")
     sums = chances.sum(axis=-1, keepdims=True)
     require_unit_sums(sums, lambda *_: f"The chances in {name}")
-    return chances / sums
+    chances /= sums
+    return chances

@@ -199,7 +199,7 @@ def _ending(terminal: Any, states: JointStates) -> tuple[Node | None, Bools]:
 
 def _start(start: Any, states: JointStates, terminal: Bools) -> Floats:
     if isinstance(start, Mapping | tuple | int | np.integer):
-        return np.eye(1, states.size, states.index(start))[0]
+        return np.eye(1, states.size, states.index(start)).ravel()
     if start is not None:
         start = numbers(start, "start")
         if start.shape == tuple(values.size for values in states.variables.values()):

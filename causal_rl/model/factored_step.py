@@ -198,7 +198,8 @@ class FactoredStep:
             counts = np.diff(law.rows.indptr)[setting]
             require_room(int(counts.sum()))
             branches = law.rows[setting]
-            row, code, chance, reward = (column.repeat(counts) for column in (row, code, chance, reward))
+            row, code = row.repeat(counts), code.repeat(counts)
+            chance, reward = chance.repeat(counts), reward.repeat(counts)
             chance *= branches.data
             if name in drawn:
                 code += branches.indices.astype(np.int64) * drawn[name][0]

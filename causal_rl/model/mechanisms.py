@@ -75,11 +75,15 @@ class Values(Labels):
     def positions(self) -> dict[Hashable, int]:
         return {label: position for position, label in enumerate(self)}
 
+    @cached_property
+    def _numbered(self) -> bool:
+        return any(isinstance(label, Number | np.bool_) or str(label).isdigit() for label in self)
+
     def index(self, label: Any) -> int:
         try:
             return self.positions[label]
         except (KeyError, TypeError):
-            if not isinstance(label, int | np.integer) or any(isinstance(known, Number | np.bool_) for known in self):
+            if not isinstance(label, int | np.integer) or self._numbered:
                 raise unknown(self.kind, label, self) from None
         if not 0 <= label < self.size:
             raise UnknownName(f"Unknown {self.kind} {label}. Its positions run from 0 to {self.size - 1}.")
@@ -102,7 +106,8 @@ class Law:
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape of the table of chances."""
-        return (*np.shape(self.chances if self.results is None else self.results)[:-1], self.size)
+        held: Any = self.chances if self.results is None else self.results
+        return (*held.shape[:-1], self.size)
 
     @cached_property
     def _kept(self) -> Floats | None:
@@ -124,7 +129,7 @@ class Law:
         rows = results.size // len(self.weights)
         require_memory(8 * rows * self.size, "A mechanism's table", "Give the variable fewer parents or values.")
         cells = results.reshape(rows, -1) + self.size * np.arange(rows)[:, None]
-        chances = np.bincount(cells.ravel(), np.tile(self.weights, rows), rows * self.size)
+        chances = np.asarray(np.bincount(cells.ravel(), np.tile(self.weights, rows), rows * self.size), float)
         return chances.reshape(*results.shape[:-1], self.size)
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from causal_rl.arrays import Floats, Ints
-from causal_rl.contraction import Factor, proportions
+from causal_rl.contraction import Factor, normalised, proportions
 from causal_rl.errors import InvalidInput, TooLarge, UndefinedValue, unknown
 from causal_rl.graph.graph import Graph, Variables, names
 from causal_rl.limits import MAX_GRAPH_SIZE, require_memory, whole_number
@@ -233,7 +233,7 @@ class SCM(Record):
         return read_mean(self._solve(world, mean_factors(world, weights), (TOTAL,)), weights)
 
     def _solve(self, world: World, factors: list[Factor], keep: tuple[Hashable, ...]) -> Floats:
-        answer = proportions(factors, keep)
+        answer = proportions(factors, keep) if world.given else normalised(factors, keep)
         if answer is None:
             raise UndefinedValue(f"The evidence has probability 0: {self._first_impossible(world)}")
         return answer
@@ -273,4 +273,5 @@ def _bisect(chances: Floats, row: Ints, uniform: Floats) -> Ints:
         half = size // 2
         found += half * (cumulative[half - 1 :][found] <= uniform)
         size -= half
-    return found - first
+    found -= first
+    return found

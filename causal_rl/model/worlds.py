@@ -119,7 +119,7 @@ class TwinWorlds(World):
         grid = dict(zip(free, np.indices([sizes[axis] for axis in free], sparse=True), strict=True))
 
         def rows(scope: Scope) -> Floats:
-            return law.table()[tuple(grid[axis] if axis in grid else self.fixed[axis] for axis in scope)]
+            return np.asarray(law.table()[tuple(grid[axis] if axis in grid else self.fixed[axis] for axis in scope)])
 
         p, q = rows(first), rows(second)
         joint = [p[..., value, None] * couple(p, value, q, self.noise[name]) for value in observed]
