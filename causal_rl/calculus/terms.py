@@ -100,17 +100,20 @@ class Chain(sympy.Expr):
     is_commutative = True
     is_number = False
 
-    def _factors(self, printer: Any, brackets: str) -> list[str]:
+    def _factors(self, printer: Any, brackets: str, loose: Any) -> list[str]:
+        flat = [part for factor in self.args for part in (factor.args if isinstance(factor, Chain) else [factor])]
         return [
-            brackets.format(printer._print(factor)) if isinstance(factor, sympy.Add | Total) else printer._print(factor)
-            for factor in self.args
+            brackets.format(printer._print(factor))
+            if isinstance(factor, sympy.Add) or (len(flat) > 1 and isinstance(factor, loose))
+            else printer._print(factor)
+            for factor in flat
         ]
 
     def _sympystr(self, printer: Any) -> str:
-        return " ".join(self._factors(printer, "({})"))
+        return " ".join(self._factors(printer, "({})", Total | Ratio))
 
     def _latex(self, printer: Any) -> str:
-        return r"\, ".join(self._factors(printer, r"\left({}\right)"))
+        return r"\, ".join(self._factors(printer, r"\left({}\right)", Total))
 
 
 class Total(sympy.Expr):
@@ -140,3 +143,20 @@ class Total(sympy.Expr):
 
     def _latex(self, printer: Any) -> str:
         return rf"\sum_{{{_joined(printer, self.args[1])}}} {printer._print(self.body)}"
+
+
+class Invariant(Chain):
+    """A product whose value is the same for all values of those of its variables that the query leaves open."""
+
+
+class Ratio(sympy.Expr):
+    """A quotient that is itself a conditional probability, and is never rearranged."""
+
+    is_commutative = True
+    is_number = False
+
+    def _sympystr(self, printer: Any) -> str:
+        return "[{}] / [{}]".format(*map(printer._print, self.args))
+
+    def _latex(self, printer: Any) -> str:
+        return r"\frac{{{}}}{{{}}}".format(*map(printer._print, self.args))

@@ -1,0 +1,69 @@
+"""causal-rl derive"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import causal_rl as cr
+from causal_rl.cli.graph_options import LatexFlag, estimand_data, refusal_data, refusal_text, steps_data
+from causal_rl.cli.output import JsonFlag, show, split_names
+from causal_rl.records import printable
+
+if TYPE_CHECKING:
+    from causal_rl.graph.template import Template
+
+
+def derive(
+    template: Annotated[Path | None, typer.Argument(help="A template file; by default the plain MDP.")] = None,
+    state: Annotated[str, typer.Option(help="The state's variables, separated by commas.")] = "S",
+    action: Annotated[str, typer.Option(help="The action's variables.")] = "A",
+    reward: Annotated[str, typer.Option(help="The rewards; R[t+1] where a reward carries the next index.")] = "R",
+    horizon: Annotated[int, typer.Option(min=1, help="Steps of the plan to identify if the recursion fails.")] = 2,
+    latex: LatexFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Prove the recursion for a plan's causal value, or show the open path that rules it out.
+
+    Example: causal-rl derive graphs/mdp_hidden_states.dagitty
+    """
+    from causal_rl.calculus.recursion import exchanges
+
+    graph = cr.mdp_template() if template is None else cr.read_graph(template)
+    if not isinstance(graph, cr.Template):
+        raise cr.InvalidInput(f'{template} is not a template. Give its variables a time index, such as "S[t]".')
+    roles = [split_names(role) for role in (state, action, reward)]
+    try:
+        recursion = cr.derive_recursion(graph, *roles)
+    except cr.NotDerivable as error:
+        text, found = _unrolled(graph, horizon, roles, latex)
+        refusal = {"derivable": False, "rule": error.rule, "path": error.path, "reason": error, "unrolled": found}
+        show(f"{refusal_text(error, latex)}\n\n{text}", refusal, as_json)
+        return
+    swaps = exchanges(graph, *roles)
+    lines = [str(recursion), "", "May do() be read as an observation?"]
+    for label, (claim, verdict) in zip(("One step", "Two steps"), swaps, strict=True):
+        lines += [f"{label}: {printable(claim)}", f"  {verdict}"]
+    data = {
+        "derivable": True,
+        "value": recursion.value,
+        "formula": recursion.expr,
+        "latex": recursion.latex(),
+        "steps": steps_data(recursion.steps),
+        "exchanges": [
+            {"claim": claim, "holds": verdict.holds, "reason": verdict.reason, "path": verdict.path}
+            for claim, verdict in swaps
+        ],
+    }
+    show(recursion.latex(steps=True) if latex else "\n".join(lines), data, as_json)
+
+
+def _unrolled(template: "Template", horizon: int, roles: list[list[str]], latex: bool) -> tuple[str, dict[str, Any]]:
+    from causal_rl.calculus.plans import identify_plan
+
+    try:
+        estimand = identify_plan(template, horizon, *roles)
+    except cr.NotIdentifiable as error:
+        return refusal_text(error, latex), {"horizon": horizon, **refusal_data(error)}
+    lead = f"A {horizon}-step plan is still identifiable on the unrolled graph:"
+    return estimand.latex() if latex else f"{lead}\n{estimand}", {"horizon": horizon, **estimand_data(estimand)}
