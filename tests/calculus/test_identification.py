@@ -34,6 +34,16 @@ def hard():
     return list(islice(hard_seeds(0), 20))
 
 
+def random_estimands():
+    for seed in [*range(100), *hard()]:
+        rng, graph, query = random_case(seed)
+        try:
+            estimand = cr.identify(graph, *query)
+        except cr.NotIdentifiable:
+            continue
+        yield rng, estimand
+
+
 def plan(horizon):
     return [f"A_{t}" for t in range(horizon)]
 
@@ -50,13 +60,8 @@ def test_random_graphs_give_the_true_distribution_or_a_hedge():
 
 def test_with_impossible_events_an_answer_is_right_or_withheld():
     answered = withheld = 0
-    for seed in [*range(100), *hard()]:
-        rng, graph, query = random_case(seed)
-        try:
-            estimand = cr.identify(graph, *query)
-        except cr.NotIdentifiable:
-            continue
-        for value, truth in comparisons(estimand, random_tables(rng, graph, zeros=0.6)):
+    for rng, estimand in random_estimands():
+        for value, truth in comparisons(estimand, random_tables(rng, estimand.graph, zeros=0.6)):
             withheld += value is None
             if value is not None and np.isfinite(truth).all():
                 np.testing.assert_allclose(value, truth, atol=1e-9)
@@ -80,24 +85,20 @@ def by_hand(expr, values, distribution, sizes):
 
 def test_every_step_is_a_true_equation():
     rules = set()
-    for seed in [*range(100), *hard()]:
-        rng, graph, query = random_case(seed)
-        try:
-            estimand = cr.identify(graph, *query)
-        except cr.NotIdentifiable:
-            continue
+    for rng, estimand in random_estimands():
+        graph, query = estimand.graph, estimand.query
         tables = random_tables(rng, graph)
         sizes = {name: table.shape[-1] for name, (_, table) in tables.items()}
         distribution = cache(lambda *roles, tables=tables: enumerated(tables, *roles))
         values = {name: rng.integers(sizes[name]) for name in graph.observed}
         assert estimand.steps[-1].before == estimand.query
-        assert not any(term.do for term in estimand.steps[-1].after.atoms(Probability)), seed
+        assert not any(term.do for term in estimand.steps[-1].after.atoms(Probability))
         for step in estimand.steps:
             sides = [by_hand(side, values, distribution, sizes) for side in (step.before, step.after)]
-            assert sides[0] == pytest.approx(sides[1]), (seed, step)
+            assert sides[0] == pytest.approx(sides[1]), step
             rules.add(step.rule)
         free = {variable.name for variable in estimand.expr.free_symbols}
-        assert free - {name for role in query for name in role} == set(estimand.arbitrary)
+        assert free - {*query.outcome, *query.do, *query.given} == set(estimand.arbitrary)
     assert rules >= {"rule 2", "rule 3", "conditioning", "c-components", "c-factor", "substitution"}
 
 
