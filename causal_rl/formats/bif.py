@@ -1,7 +1,7 @@
 """The BIF text of a Bayesian network.
 
 BIF has no latents, and only words for names and values. What it cannot say goes into one property of the variable,
-which other programs skip: ``property causal_rl 1 <percent-encoded JSON>;``.
+which other programs skip: ``property causal_rl = "<version> <percent-encoded JSON>";``.
 """
 
 import json
@@ -117,7 +117,7 @@ def _declare(word: str, body: list[Any], declared: dict[str, _Declared]) -> None
         raise InvalidInput(f"{word} declares {count} values, and lists {len(set(states))} different ones.")
     notes = {"name": word, "role": "observed", "values": _plain_values(states)}
     for part in body:
-        if isinstance(part, str) and (words := part[:-1].split())[1:2] == ["causal_rl"]:
+        if isinstance(part, str) and (words := re.findall(r'[^\s=";]+', part))[1:2] == ["causal_rl"]:
             notes |= _read_notes(words[2:])
     if not isinstance(notes["name"], str) or notes["role"] not in ("observed", "latent", "noise"):
         raise InvalidInput(f"The causal_rl property of {word} is damaged. Write the file again, or remove that line.")
@@ -233,8 +233,8 @@ def bif_lines(entries: Mapping[str, Entry]) -> Iterator[str]:
         notes = {key: value for key, value in meant.items() if repr(value) != repr(plain[key])}
         yield f"variable {words[name]} {{\n  type discrete [ {len(entry.values)} ] {{ {', '.join(states[name])} }};\n"
         if notes:
-            encoded = quote(json.dumps(notes, separators=(",", ":"), default=_to_json), safe="")
-            yield f"  property causal_rl {_VERSION} {encoded};\n"
+            encoded = quote(json.dumps(notes, separators=(",", ":"), default=_to_json), safe=":,")
+            yield f'  property causal_rl = "{_VERSION} {encoded}";\n'
         yield "}\n"
     for name, (parents, table, values, _) in entries.items():
         given = f" | {', '.join(words[parent] for parent in parents)}" if parents else ""

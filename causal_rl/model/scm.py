@@ -273,5 +273,4 @@ def _bisect(chances: Floats, row: Ints, uniform: Floats) -> Ints:
         half = size // 2
         found += half * (cumulative[half - 1 :][found] <= uniform)
         size -= half
-    found -= first
-    return found
+    return np.asarray(found - first)

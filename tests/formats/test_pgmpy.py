@@ -132,8 +132,8 @@ def test_other_spellings_read_the_same(tmp_path, encoding, old, new):
         ("[ 2 ] { 0", "[ 3 ] { 0", "declares 3"),
         ("probability ( rain ) { table 0.75, 0.25; }", "", "rain has no probability block"),
         ("( rain ) { table", "( rain | wet ) { default", "cycle"),
-        ("position = (1, 2)", "causal_rl 2 x", "version"),
-        ("position = (1, 2)", "causal_rl 1 x", "damaged"),
+        ("position = (1, 2)", 'causal_rl = "2 x"', "version"),
+        ("position = (1, 2)", 'causal_rl = "1 x"', "damaged"),
         (GARDEN, "", "no variable"),
     ],
 )
