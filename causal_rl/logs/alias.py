@@ -46,7 +46,11 @@ def alias_rows(offsets: Ints, probability: Floats) -> Alias:
     sizes = np.diff(offsets)
     keep, other = probability * np.repeat(sizes, sizes), np.arange(len(probability))
     if sizes.max() > 1:
-        _pair_up.sized(3 * len(keep))(offsets, keep, other, np.empty(sizes.max(), np.int64))
+        # Whole numbers round alike in the compiled and the interpreted loop, so a seed gives one log in both.
+        one = 1 << (62 - int(sizes.max()).bit_length())
+        shares = np.rint(keep * one).astype(np.int64)
+        _pair_up.sized(3 * len(keep))(offsets, shares, one, other, np.empty(sizes.max(), np.int64))
+        keep = shares / one
     return Alias(offsets, keep, other)
 
 
@@ -71,12 +75,12 @@ def simulator_of(mdp: MDP) -> Simulator:
 
 
 @Kernel
-def _pair_up(offsets: Ints, keep: Floats, other: Ints, waiting: Ints) -> None:
-    """Top up each entry below 1 from one above it. ``waiting`` stacks the first kind upwards, the second downwards."""
+def _pair_up(offsets: Ints, keep: Ints, one: int, other: Ints, waiting: Ints) -> None:
+    """Top up each entry below ``one`` from an entry above it. ``waiting`` stacks the two kinds from its two ends."""
     for row in range(len(offsets) - 1):
         short, rich = 0, len(waiting)
         for entry in range(offsets[row], offsets[row + 1]):
-            if keep[entry] < 1:
+            if keep[entry] < one:
                 waiting[short] = entry
                 short += 1
             else:
@@ -85,8 +89,8 @@ def _pair_up(offsets: Ints, keep: Floats, other: Ints, waiting: Ints) -> None:
         while short > 0 and rich < len(waiting):
             taker, giver = waiting[short - 1], waiting[rich]
             other[taker] = giver
-            keep[giver] -= 1 - keep[taker]
-            if keep[giver] < 1:
+            keep[giver] -= one - keep[taker]
+            if keep[giver] < one:
                 waiting[short - 1] = giver
                 rich += 1
             else:
