@@ -1,0 +1,105 @@
+"""A table of experience, checked and turned into arrays."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causal_rl.arrays import Bools, Floats, Ints
+from causal_rl.errors import InvalidInput, TooLarge, unknown
+from causal_rl.graph.graph import names
+from causal_rl.logs.table_files import as_flags, read_table
+from causal_rl.rules.rule import Label
+
+MAX_RELATIONS = 2_000
+_NOT_RELATIONS = ("action", "effect", "reward", "episode", "step")
+
+
+def plain(header: object) -> str:
+    """A header as a name: "Wall North" is ``wall_north``."""
+    return "_".join(str(header).lower().split())
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column as numbers into its distinct ``labels``."""
+
+    codes: Ints
+    labels: list[Label]
+
+
+class Experience:
+    """A data frame or a table file. ``relations`` are by default all columns without another meaning.
+
+    A frame's relations keep their names. A file's headers are read in lower case, with underscores for spaces.
+    """
+
+    def __init__(self, source: Any, relations: str | Iterable[str] | None = None) -> None:
+        is_frame = isinstance(source, pd.DataFrame)
+        self._frame = source if is_frame else read_table(source)
+        self._name = "The experience" if is_frame else str(source)
+        self.rows = len(self._frame)
+        if not self.rows:
+            raise InvalidInput(f"{self._name} has no rows.")
+        spelling = str if is_frame else plain
+        self._places: dict[str, int] = {}
+        for place, header in enumerate(self._frame.columns):
+            name = plain(header) if plain(header) in _NOT_RELATIONS else spelling(header)
+            if self._places.setdefault(name, place) != place:
+                raise InvalidInput(f"{self._name} has two columns called {name!r}. Rename or remove one.")
+        if relations is None:
+            self.relations = tuple(name for name in self._places if name not in _NOT_RELATIONS)
+        else:
+            self.relations = names(map(spelling, names(relations)))
+        if len(self.relations) > MAX_RELATIONS:
+            raise TooLarge(f"{self._name} has {len(self.relations):,} relations, and the limit is {MAX_RELATIONS:,}.")
+        if "" in self.relations:
+            raise InvalidInput(f"{self._name} has a column without a name. Name it, or remove it.")
+
+    def has(self, name: str) -> bool:
+        return name in self._places
+
+    def flags(self, relation: str) -> Bools:
+        column = self._column(relation)
+        try:
+            flags: Bools = column.to_numpy() if column.dtype == bool else as_flags(column)
+        except InvalidInput as error:
+            raise InvalidInput(
+                f"{error} A relation must be Boolean: correct it, or list the relations and leave {relation!r} out."
+            ) from None
+        return flags
+
+    def coded(self, name: str) -> Coded:
+        codes, distinct = pd.factorize(self._column(name))
+        labels = [_label(value) for value in distinct.tolist()]
+        numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+        if codes.min() < 0 or "" in numbers:
+            row = np.flatnonzero(np.array([*(label == "" for label in labels), True])[codes])[0]
+            raise InvalidInput(f"{self._name} has no {name} in data row {row + 1}. Fill it in, or remove the row.")
+        if len(numbers) < len(labels):
+            codes = np.array([numbers[label] for label in labels])[codes]
+        return Coded(codes, list(numbers))
+
+    def rewards(self) -> Floats:
+        column = self._column("reward")
+        rewards: Floats = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        if not np.isfinite(rewards).all():
+            row = int(np.isfinite(rewards).argmin())
+            found = "missing" if pd.isna(column.iloc[row]) else repr(str(column.iloc[row]))
+            raise InvalidInput(
+                f"{self._name}: the reward in data row {row + 1} is {found}. It must be a finite number."
+            )
+        return rewards
+
+    def _column(self, name: str) -> Any:
+        if name not in self._places:
+            raise InvalidInput(f"{self._name} has no column {name!r}. {unknown('column', name, self._places)}")
+        return self._frame.iloc[:, self._places[name]]
+
+
+def _label(value: Any) -> Label:
+    if isinstance(value, int | np.integer) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    return str(value).strip()

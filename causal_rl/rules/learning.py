@@ -1,0 +1,156 @@
+"""From a table of experience to rules."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv
+
+from causal_rl.errors import InvalidInput, TooLarge, unknown
+from causal_rl.limits import fraction
+from causal_rl.progress import track
+from causal_rl.rules.bits import Cover, Sample, count, situations_of
+from causal_rl.rules.conditions import ALLOWANCE, Condition, Trials, literal_price
+from causal_rl.rules.exact import MAX_TERMS
+from causal_rl.rules.experience import Experience
+from causal_rl.rules.noisy import Evidence
+from causal_rl.rules.rule import Label, Literal, Rule, Terms, Variation
+from causal_rl.rules.rule_set import Rules
+
+METHODS = ("auto", "exact", "noisy", "published")
+MAX_RULES = 5_000
+MAX_RIVALS = 20
+_MAX_COMPARED_RELATIONS = 14
+
+
+def learn_rules(
+    experience: Any, method: str = "auto", *, relations: str | Iterable[str] | None = None, level: float = 0.05
+) -> Rules:
+    """Learn when each action brings about each of its effects.
+
+    ``experience`` is a data frame or a table file with Boolean relation columns, action, effect and optionally reward.
+    "exact" finds the smallest condition that fits every row. "noisy" keeps a literal only if it is surer than chance
+    would make any of the candidates in a share ``level`` of tables. "auto" picks between the two for each action.
+    "published" is Algorithm 1's elimination of literals.
+
+    >>> import pandas as pd
+    >>> tries = pd.DataFrame({"locked": [True, False], "action": "push", "effect": ["no_effect", "opens"]})
+    >>> learn_rules(tries)["push", "opens"].condition
+    ~locked
+    """
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    if not 0 < fraction(level, "level") < 1:
+        raise InvalidInput(f"level must lie strictly between 0 and 1, not {level}.")
+    table = Experience(experience, relations)
+    actions, effects = table.coded("action"), table.coded("effect")
+    if (pairs := len(pd.unique(actions.codes * len(effects.labels) + effects.codes))) > MAX_RULES:
+        raise TooLarge(f"The experience has {pairs:,} pairs of action and effect, and the limit is {MAX_RULES:,}.")
+    situations = situations_of([table.flags(name) for name in table.relations], table.rows)
+    rewards = table.rewards() if table.has("reward") else None
+    order = np.argsort(actions.codes.astype(np.uint16), kind="stable")
+    groups = np.split(order, np.bincount(actions.codes).cumsum()[:-1])
+    tried = [Trials(situations.take(rows, axis=0), effects.codes[rows], len(table.relations)) for rows in groups]
+    price = literal_price(len(table.relations), pairs, level)
+    allowance = 0.0 if method == "auto" and any(trials.clash for trials in tried) else ALLOWANCE
+    rules = []
+    for action, rows, trials in track(zip(actions.labels, groups, tried, strict=True), "Learning", len(tried)):
+        if method in ("exact", "published") and trials.clash:
+            one, other = rows[list(trials.clash)]
+            raise InvalidInput(
+                f"The experience contradicts itself: data rows {one + 1} and {other + 1} have the same relations and "
+                f"the action {action!r}, but the effects {effects.labels[effects.codes[one]]!r} and "
+                f"{effects.labels[effects.codes[other]]!r}. Add the relation that tells them apart, or if the effects "
+                "are noisy use the method 'auto'."
+            )
+        conditions = _conditions(trials, method, price, allowance)
+        if conditions is None:
+            raise TooLarge(
+                f"No rule of at most {MAX_TERMS} terms fits {action!r}. If it is noisy, use the method 'auto'."
+            )
+        earned = None if rewards is None else np.bincount(trials.outcomes, rewards[rows])
+        for effect, evidence, condition in zip(trials.effects, trials.evidence, conditions, strict=True):
+            reward = None if earned is None else float(earned[effect] / evidence.hits)
+            rules.append(_rule(action, effects.labels[effect], reward, condition, evidence, table.relations, price))
+    return Rules(sorted(rules, key=lambda rule: (str(rule.action), str(rule.effect))), table.relations)
+
+
+def _conditions(trials: Trials, method: str, price: float, allowance: float) -> list[Condition] | None:
+    if method == "auto":
+        return trials.automatic(price, allowance)
+    if method == "noisy":
+        return trials.noisy(price)
+    return trials.exact() if method == "exact" else trials.eliminated()
+
+
+def _rule(
+    action: Label,
+    effect: Label,
+    reward: float | None,
+    condition: Condition,
+    evidence: Evidence,
+    relations: Sequence[str],
+    price: float,
+) -> Rule:
+    def literal(number: int) -> Literal:
+        return Literal(relations[number >> 1], not number & 1)
+
+    def terms(cover: Cover) -> Terms:
+        return tuple(tuple(map(literal, term)) for term in cover)
+
+    sample, cover = evidence.sample, condition.cover
+    inside = sample.covered(cover)
+    support, hits = count(inside), count(inside & evidence.positive)
+    beliefs, close = ({}, []) if condition.method == "published" else evidence.beliefs(cover)
+    candidates = condition.rivals if condition.method == "exact" else dict.fromkeys(close)
+    rivals = [rival for rival in list(candidates)[:MAX_RIVALS] if not _same_meaning(rival, cover)]
+    variations = [
+        Variation(side, tuple(map(literal, term)), probability)
+        for side, rows in ((True, inside), (False, sample.everything & ~inside))
+        if condition.method == "noisy"
+        for term, probability in evidence.variations(rows, price)
+    ]
+    return Rule(
+        action,
+        effect,
+        terms(cover),
+        probability=hits / support,
+        otherwise=(evidence.hits - hits) / max(sample.size - support, 1),
+        reward=reward,
+        # The exact interval of Clopper and Pearson.
+        low=float(betaincinv(hits, support - hits + 1, 0.025)) if hits else 0.0,
+        high=float(betaincinv(hits + 1, support - hits, 0.975)) if hits < support else 1.0,
+        support=support,
+        beliefs={literal(number): belief for number, belief in beliefs.items()},
+        rivals=tuple(map(terms, rivals)),
+        untested=tuple(map(literal, _untested(cover, sample))),
+        variations=tuple(variations),
+        method=condition.method,
+        smallest=condition.smallest,
+    )
+
+
+def _untested(cover: Cover, sample: Sample) -> list[int]:
+    """The literals that hold wherever the condition does, and whose presence in it changes no row."""
+    rows = sample.covered(cover)
+    support, used = count(rows), set(chain(*cover))
+    return [
+        literal
+        for literal in np.flatnonzero(sample.counts(rows) == support).tolist()
+        if literal not in used or count(sample.covered(tuple(set(term) - {literal}) for term in cover)) == support
+    ]
+
+
+def _same_meaning(one: Cover, other: Cover) -> bool:
+    """Whether two spellings agree in every conceivable situation."""
+    relations = sorted({literal >> 1 for literal in chain(*one, *other)})
+    if len(relations) > _MAX_COMPARED_RELATIONS:
+        return one == other
+    table = Sample(np.arange(2 ** len(relations), dtype=np.uint64)[:, None], len(relations))
+    first, second = (
+        table.covered(tuple(2 * relations.index(literal >> 1) + (literal & 1) for literal in term) for term in cover)
+        for cover in (one, other)
+    )
+    return bool((first == second).all())
