@@ -74,9 +74,7 @@ class Logs(Record):
 
     def state_label(self, code: int) -> Hashable:
         """A state as users name it: its one value, or a tuple with one for each column."""
-        values = next(self.states.iloc[[code]].itertuples(index=False, name=None))
-        label: Hashable = values[0] if len(values) == 1 else values
-        return label
+        return state_label(self.states, code)
 
     def map(self, function: Callable[["Logs"], Result]) -> Iterator[Result]:
         """``function`` of each piece of the log, as for ``PartedLogs``. A log in memory is one piece."""
@@ -95,7 +93,14 @@ class Logs(Record):
         return pd.DataFrame(columns | {"terminated": self.ends, "truncated": last & ~self.ends})
 
     def __str__(self) -> str:
-        return (
-            f"Logs of {self.n_episodes:,} episodes and {len(self):,} rows, "
-            f"with {len(self.states):,} states and {len(self.actions):,} actions"
-        )
+        return summary(self.n_episodes, len(self), self.states, self.actions)
+
+
+def state_label(states: Any, code: int) -> Hashable:
+    values = next(states.iloc[[code]].itertuples(index=False, name=None))
+    label: Hashable = values[0] if len(values) == 1 else values
+    return label
+
+
+def summary(episodes: int, rows: int, states: Any, actions: tuple[Hashable, ...]) -> str:
+    return f"Logs of {episodes:,} episodes and {rows:,} rows, with {len(states):,} states and {len(actions):,} actions"

@@ -1,28 +1,126 @@
-"""Tables from files as people save them."""
+"""Tables from files as people save them, and from data frames."""
 
+import os
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
-from causal_rl.arrays import Bools
+from causal_rl.arrays import Bools, Floats
 from causal_rl.errors import InvalidInput
+from causal_rl.files import decode
+from causal_rl.logs.cells import Cells
+from causal_rl.logs.delimited import read_delimited
+from causal_rl.logs.file_bytes import open_bytes, readable
+from causal_rl.logs.json_lines import read_json_lines
+from causal_rl.logs.labels import labels_of
+from causal_rl.logs.numbers import flags_of, numbers_of
+from causal_rl.logs.parquet import open_parquet
+from causal_rl.logs.table import Request, Table, require_room
+from causal_rl.logs.workbook import read_workbook
 
-_FLAGS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
+_NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
-def read_table(source: Any) -> Any:
-    """A file, or a data frame, as a data frame."""
+def is_parquet(source: Any) -> bool:
+    """Whether this is a Parquet file, a folder or a list of files."""
+    if isinstance(source, list | tuple):
+        return all(isinstance(path, str | os.PathLike) for path in source)
+    if not isinstance(source, str | os.PathLike):
+        return False
+    with readable(source):
+        return os.path.isdir(source) or (os.path.isfile(source) and open_bytes(os.fspath(source)).head[:4] == b"PAR1")
+
+
+def load_table(source: Any, request: Request) -> Table:
+    """The raw columns of a source. A file's form is told from its first bytes, whatever its name."""
+    if isinstance(source, pd.DataFrame):
+        return _frame_table(source, request)
+    if is_parquet(source):
+        stored = open_parquet(source, request)
+        require_room(stored.name, len(stored), len(stored.types), "Use scan_logs, which reads a piece at a time.")
+        return stored.read(range(len(stored)))
+    if not isinstance(source, str | os.PathLike):
+        raise InvalidInput(f"Give a path, a list of Parquet files or a pandas data frame, not {type(source).__name__}.")
+    with readable(source):
+        file = open_bytes(os.fspath(source))
+        if file.head.startswith(b"PK\x03\x04"):
+            return read_workbook(file, request)
+        start = file.head[:1024]
+        if re.match(r'\s*(\[\s*)?\{\s*["}]', start.decode() if start.isascii() else decode(start).lstrip("ï»¿")):
+            return read_json_lines(file, request)
+        return read_delimited(file, request)
+
+
+def read_table(source: Any, expected: Sequence[str] = ()) -> Any:
+    """A CSV, JSON Lines, xlsx or Parquet file as a data frame. A data frame is passed through.
+
+    Columns are numbers or Booleans where all their cells plainly are, and else text; empty cells are missing values.
+    A saved index and empty columns without a name are left out. The index holds the rows' lines, for ``locate``.
+    ``expected`` names help to find the header below a title.
+    """
     if isinstance(source, pd.DataFrame):
         return source
-    if str(source).endswith(".parquet"):
-        return pd.read_parquet(source)
-    return pd.read_csv(source, keep_default_na=False, na_values=[""])
+    table = load_table(source, Request(expected))
+    columns = {}
+    for position, name in enumerate(table.header):
+        cells = Cells.of(table, position)
+        if _NO_NAME.fullmatch(name):
+            if position == 0 or name.startswith("__") or cells.blank.all():
+                continue
+            name = f"column {position + 1}"
+        if name in columns:
+            raise InvalidInput(f"{table.name}: two columns are named {name!r}. Rename one of them.")
+        values = pd.Series(labels_of(cells))
+        if cells.blank.any():
+            values = values.convert_dtypes().mask(cells.blank)
+        columns[name] = values.array if cells.codes is None else values.array.take(cells.codes)
+    first = 1 if is_parquet(source) else 0
+    frame = pd.DataFrame(columns, index=pd.Index(table.numbers) + first)
+    frame.attrs = {"source": table.name, "unit": table.unit, "delimiter": table.delimiter}
+    return frame
 
 
 def as_flags(column: Any) -> Bools:
-    """A column of TRUE/FALSE, yes/no or 1/0 as Booleans."""
-    flags = column.astype(str).str.strip().str.lower().map(_FLAGS)
-    if flags.isna().any():
-        raise InvalidInput(f"Column {column.name!r}: {column[flags.isna()].iloc[0]!r} is neither true nor false.")
-    result: Bools = flags.to_numpy(bool)
-    return result
+    """A pandas column of TRUE/FALSE, yes/no or 1/0 as Booleans. Any other cell is refused, with its place."""
+    return flags_of(Cells.of(_frame_table(column.to_frame(), Request()), 0))
+
+
+def as_numbers(column: Any) -> Floats:
+    """A pandas column as finite floats. Any other cell is refused, with its place."""
+    return numbers_of(Cells.of(_frame_table(column.to_frame(), Request()), 0))
+
+
+def locate(frame: Any, row: int) -> str:
+    """The place of the row at this position in a frame or a column, such as ``plays.csv, line 812``."""
+    return _no_columns(frame, []).where(row)
+
+
+def _no_columns(frame: Any, header: list[str]) -> Table:
+    name, unit = frame.attrs.get("source", "The data frame"), frame.attrs.get("unit", "row")
+    return Table(str(name), header, {}, unit, frame.index, frame.attrs.get("delimiter", ""))
+
+
+def _frame_table(frame: Any, request: Request) -> Table:
+    header = [str(name) for name in frame.columns]
+    levels = [name for name in frame.index.names if name is not None and str(name) not in header]
+    table = _no_columns(frame, [*header, *map(str, levels)])
+    positions = request.columns(table.name, table.header)
+    require_room(table.name, len(frame), len(positions))
+    for position in positions:
+        inner = position - len(header)
+        column = frame.iloc[:, position] if inner < 0 else frame.index.get_level_values(levels[inner]).to_series()
+        table.columns[position] = _arrow_column(column)
+    return table
+
+
+def _arrow_column(column: Any) -> Any:
+    """Tuples, and labels of mixed types, become the text that a CSV file would hold."""
+    try:
+        if not (len(column) and isinstance(column.iloc[0], tuple)):
+            return pa.table({"column": pa.array(column)})["column"]
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass
+    return pa.chunked_array([pa.array(column.astype(object).map(str, na_action="ignore"), pa.large_string())])
