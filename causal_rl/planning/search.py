@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,7 @@ from causal_rl.errors import InvalidInput, TooLarge, UndefinedValue
 from causal_rl.limits import MAX_HORIZON, require_memory, whole_number
 from causal_rl.model.mdp import MDP
 from causal_rl.planning.backup import Backup, backup_of
+from causal_rl.planning.search_beam import beam_search
 from causal_rl.planning.search_bounds import bound_size, bound_work, fill_bounds, reachable
 from causal_rl.planning.search_tree import Incumbent, Tree
 from causal_rl.planning.values import tail_values
@@ -25,6 +27,8 @@ MAX_BOUNDS = 1 << 25
 _FIRST_SLICE, _LONGEST_SLICE = 2_000, 10_000_000
 # A multiplication in the bounds is vectorised, and costs about this share of an entry touched in the tree.
 _BOUND_COST = 0.25
+# Beam searches of growing width improve the plan in hand, and take a small share of the nodes.
+_NARROWEST_BEAM, _NODES_PER_BEAM_NODE, _MOST_BEAM_ENTRIES = 64, 12, 1 << 22
 _NO_LIMIT = 1 << 62
 
 
@@ -78,12 +82,13 @@ def search_plans(
     max_nodes: int | None = None,
 ) -> BestPlan:
     """``best_plan`` on any operator, in action numbers. ``max_nodes`` is a limit that does not depend on the clock."""
-    deadline = _deadline(time_limit)
+    deadline = deadline_after(time_limit)
     most_nodes = _NO_LIMIT if max_nodes is None else min(whole_number(max_nodes, "max_nodes"), _NO_LIMIT)
     return PlanSearch(backup, belief > 0, horizon, tail).run(belief, deadline, most_nodes)
 
 
-def _deadline(time_limit: Any) -> float:
+def deadline_after(time_limit: Any) -> float:
+    """The reading of the monotonic clock at which this many seconds are up."""
     if time_limit is None:
         return math.inf
     if not isinstance(time_limit, Real) or not float(time_limit) >= 0:
@@ -110,26 +115,38 @@ class PlanSearch:
             return BestPlan((), value, value, 0, 0)
         belief = belief[self.reach.states]
         best = Incumbent(np.zeros(self.horizon, np.int64), np.full(2, -np.inf))
-        nodes, work, ceiling = 0, 0 if self.delay else self._tighten(math.inf), math.inf
+        nodes, work, ceiling, beam = 0, self.prepare(0), math.inf, _NARROWEST_BEAM
         tree = Tree(self.reach, self.bounds, self.delay, belief, best)
         while True:
             # Whatever the limits, there is room for one descent, so that there is a plan to return.
-            descending = best.score[0] == -np.inf and nodes < self.horizon
-            allowed = max(most_nodes, self.horizon * descending) - nodes
+            allowed = max(most_nodes, self.horizon) - nodes
             expanded, touched = tree.explore(min(max(_FIRST_SLICE, work // 8), _LONGEST_SLICE), allowed)
             nodes, work, self._credit = nodes + expanded, work + touched, self._credit - touched
-            ceiling = min(ceiling, tree.upper_bound)
             if tree.open and best.score[0] == -np.inf and nodes < self.horizon:
                 continue
-            if not tree.open or nodes >= most_nodes or time.monotonic() >= deadline:
+            if tree.open and nodes >= beam * self.horizon * _NODES_PER_BEAM_NODE:
+                work, beam = work + self._beam(belief, beam, best, deadline), beam * 4
+            ceiling = min(ceiling, tree.upper_bound)
+            if ceiling <= best.score[1] or nodes >= most_nodes or time.monotonic() >= deadline:
                 break
             if self._credit <= 0 and (spent := self._tighten(deadline)):
                 work += spent
                 tree = Tree(self.reach, self.bounds, self.delay, belief, best)
         if best.score[0] == -np.inf:
-            raise _no_plan(self.horizon, finished=not tree.open)
+            raise _no_plan(self.horizon, finished=ceiling == -np.inf)
         value = float(best.score[0])
         return BestPlan(tuple(best.plan.tolist()), value, ceiling if ceiling > best.score[1] else value, nodes, work)
+
+    def prepare(self, other_work: float) -> int:
+        """Count work done outside the tree, and make the next bounds if they are due. Returns what they took."""
+        self._credit -= other_work
+        return self._tighten(math.inf) if self.delay == 0 or (other_work and self._credit <= 0) else 0
+
+    def _beam(self, belief: Floats, width: int, best: Incumbent, deadline: float) -> int:
+        if width * (self.horizon + len(belief) + self.reach.rewards.shape[1]) > _MOST_BEAM_ENTRIES:
+            return 0
+        steps = beam_search(self.reach, self.bounds, self.delay, belief, width, best)
+        return sum(takewhile(lambda _: time.monotonic() < deadline, steps))
 
     def _tighten(self, deadline: float) -> int:
         """Move on to the bounds of the next delay, unless time runs out. Returns the work that they took."""

@@ -28,6 +28,7 @@ class Reach(NamedTuple):
     chance: Floats
     rewards: Floats
     weights: Floats
+    probes: Floats  # three random numbers for each state, to fingerprint distributions
 
 
 def reachable(backup: Backup, sources: Bools, horizon: int) -> Reach:
@@ -55,6 +56,7 @@ def reachable(backup: Backup, sources: Bools, horizon: int) -> Reach:
         moves.data.astype(float, copy=False),
         np.where(backup.available[acting], backup.rewards[acting], -np.inf),
         backup.discount ** np.arange(horizon + 1.0),
+        np.random.default_rng(0).random((within[-1], 3)),
     )
 
 
@@ -75,7 +77,7 @@ def fill_bounds(reach: Reach, tail: Floats, delay: int, bounds: Floats) -> Itera
 
     With m = ``delay``, w numbers the actions a_t ... a_(t+m-1) in lexical order, and
 
-        B_t(s, a_t ... a_(t+m-1)) = gamma^t r(s, a_t) + max over a_(t+m) of sum_s' p(s'|s, a_t) B_(t+1)(s', a_(t+1) ...).
+        B_t(s, a_t ... a_(t+m-1)) = gamma^t r(s, a_t) + max over a_(t+m) of E[B_(t+1)(s', a_(t+1) ...) | s, a_t].
 
     That is the value of choosing each action in sight of the state m steps before it, which a fixed plan cannot
     beat. It is exact for the last m steps. The generator yields after each step, so that the caller can give up.

@@ -10,7 +10,7 @@ from causal_rl.planning.search_bounds import Reach
 
 # Chances never round down to zero, so that no way to an unavailable action is too unlikely to notice.
 _LEAST_CHANCE = 1e-200
-_MOST_REMEMBERED = 1 << 18
+_MOST_REMEMBERED = 1 << 16
 
 
 class Incumbent(NamedTuple):
@@ -64,7 +64,6 @@ class Tree:
         self.stack.window[: self.open] = np.argsort(-roots, kind="stable")[::-1]
         self.stack.bound[: self.open] = roots[self.stack.window[: self.open]]
         self._scratch = np.zeros(len(reach.states))
-        self._probes = np.random.default_rng(0).random((len(reach.states), 3))
         self._seen = np.zeros((min(_MOST_REMEMBERED, bounds.size), 5))
 
     @property
@@ -74,9 +73,17 @@ class Tree:
 
     def explore(self, work: int, most_nodes: int) -> tuple[int, int]:
         """Go on for about this much work, and return the nodes expanded and the entries touched."""
-        model = (self.reach, self.bounds, self._probes)
         self.open, nodes, entries = _explore.sized(work)(
-            *model, self.path, self.stack, self.best, self._scratch, self._seen, self.open, work, most_nodes
+            self.reach,
+            self.bounds,
+            self.path,
+            self.stack,
+            self.best,
+            self._scratch,
+            self._seen,
+            self.open,
+            work,
+            most_nodes,
         )
         return int(nodes), int(entries)
 
@@ -85,7 +92,6 @@ class Tree:
 def _explore(
     reach: Reach,
     bounds: Floats,
-    probes: Floats,
     path: _Path,
     stack: _Stack,
     best: Incumbent,
@@ -118,7 +124,7 @@ def _explore(
         step += 1
         first, size = reach.first[step], path.size[step]
         entries += (size + 4) * (actions + 3)
-        if _met_before(seen, probes, path, first, step, rest * len(path.size) + step):
+        if _met_before(seen, reach.probes, path, first, step, rest * len(path.size) + step):
             continue
         sums[:] = path.earned[step]
         for entry in range(first, first + size):
@@ -193,6 +199,12 @@ def _met_before(seen: Floats, probes: Floats, path: _Path, first: int, step: int
 
 
 @subroutine
+def rounding(scale: float, steps: int) -> float:
+    """Values this close count as tied, or else rounding would keep every tied plan in the search."""
+    return scale * (1e-12 + 1e-15 * steps)
+
+
+@subroutine
 def _keep(best: Incumbent, path: _Path, window: int, value: float, actions: int) -> None:
     scale = abs(value)
     for step in range(len(path.size) - 1):
@@ -201,4 +213,4 @@ def _keep(best: Incumbent, path: _Path, window: int, value: float, actions: int)
     for step in range(len(best.plan) - 1, len(path.size) - 2, -1):
         best.plan[step] = window % actions
         window //= actions
-    best.score[0], best.score[1] = value, value + scale * (1e-12 + 1e-15 * len(best.plan))
+    best.score[0], best.score[1] = value, value + rounding(scale, len(best.plan))
