@@ -142,7 +142,7 @@ class FittedValues:
         return self._scores(Scored(by_fold[0].centre, shares, unsupported, slack))
 
     def candidates(self, episodes: Bools, most: int) -> list[tuple[int, ...]]:
-        """All plans if there are at most ``most``, or else the best that a beam search finds on these episodes alone."""
+        """All plans if there are at most ``most``, or else the best from a beam search on these episodes alone."""
         actions, horizon = len(self._logs.actions), self._question.horizon
         if actions**horizon <= whole_number(most, "most", least=1):
             return list(itertools.product(range(actions), repeat=horizon))

@@ -54,7 +54,7 @@ class Points:
 
 def gather(logs: Logs, episodes: Ints, most_rows: int, most_steps: int | None, rng: np.random.Generator) -> Points:
     """The first steps of these episodes, or of a random sample of them where they have over ``most_rows`` rows."""
-    lengths = logs.lengths[episodes].clip(max=most_steps)
+    lengths = logs.lengths[episodes].clip(max=most_steps or len(logs))
     if lengths.sum() > most_rows:
         kept = min(len(episodes), _LEAST_KEPT)
         if lengths.mean() * kept > most_rows:

@@ -57,4 +57,5 @@ class LoggedTail:
 
     def correction(self, cut_mass: Floats) -> Floats:
         """Each episode's share in the error of the fitted values that this mass meets."""
-        return self._influence @ (cut_mass @ self._final)
+        shares: Floats = self._influence @ (cut_mass @ self._final)
+        return shares
