@@ -81,7 +81,7 @@ class Source:
         if len(self.text) > MAX_FILE_BYTES:
             raise TooLarge(f"{self.name} is larger than the limit of {MAX_FILE_BYTES / 1e6:,.0f} MB for a graph.")
         require_memory(_BYTES_PER_CHARACTER * len(self.text), f"Reading {self.name}", "Use a Template for long graphs.")
-        parser = _parser(self.language).parse_interactive(re.sub(r"\r+\n|\r", "\n", self.text))
+        parser: Any = _parser(self.language).parse_interactive(re.sub(r"\r+\n|\r", "\n", self.text))
         opened: list[Token] = []
         token = None
         try:

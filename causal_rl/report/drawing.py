@@ -87,13 +87,13 @@ def draw(
     left, top, right, bottom = _extent(items)
     if legend:
         items += _legend(marks, (left + right) / 2, bottom + 20, max(right - left, 200))
-    if title := printable(title or ""):
-        lines = wrapped(title[:500], max(40, int((right - left) / 6.2)))[::-1]
+    if heading := printable(title or ""):
+        lines = wrapped(heading[:500], max(40, int((right - left) / 6.2)))[::-1]
         texts = [Text((left + right) / 2, top - 14 - 16 * i, line, _TITLE_SIZE, _INK) for i, line in enumerate(lines)]
         items.append(Item("title", "", tuple(texts[::-1])))
     left, top, right, bottom = _extent(items)
     bounds = left - _MARGIN, top - _MARGIN, right - left + 2 * _MARGIN, bottom - top + 2 * _MARGIN
-    return Drawing(marks.graph, tuple(items), bounds, title)
+    return Drawing(marks.graph, tuple(items), bounds, heading)
 
 
 def _graph_items(marks: Marks, timed: bool) -> list[Item]:
@@ -104,23 +104,18 @@ def _graph_items(marks: Marks, timed: bool) -> list[Item]:
         layout = time_layout(graph, sizes)
     else:
         layout = straightened(graph, layered_layout(graph, sizes), sizes)
-    nodes = []
+    groups = {"latent": frozenset(graph.latent), "given": marks.given, "do": marks.do}
+    nodes, boxes = [], {}
     for name, label, (x, y), size in zip(graph.order, labels, layout.centres.tolist(), sizes.tolist(), strict=True):
-        kinds = [kind for kind, group in _node_marks(marks).items() if name in group]
-        shapes = _node(x, y, size, kinds), *label.texts(x, y, _INK)
-        nodes.append(Item(" ".join(["node", *kinds]), printable(name), shapes))
+        kinds = [kind for kind, group in groups.items() if name in group]
+        boxes[name] = _node(x, y, size, kinds)
+        nodes.append(Item(" ".join(["node", *kinds]), printable(name), (boxes[name], *label.texts(x, y, _INK))))
     edges = []
     for arrow, curve in _routes(marks, layout, sizes).items():
         kinds = [kind for kind, group in (("cut", marks.cut), ("open", marks.open)) if arrow in group]
-        tail, head = (nodes[graph.position[name]].shapes[0] for name in arrow[:2])
-        assert isinstance(tail, Box) and isinstance(head, Box)
-        shapes = _edge(curve, (tail, head), arrow.bidirected, kinds, marks.colours.get(arrow))
+        shapes = _edge(curve, (boxes[arrow.tail], boxes[arrow.head]), arrow.bidirected, kinds, marks.colours.get(arrow))
         edges.append(Item(" ".join(["edge", *kinds]), printable(arrow), shapes))
     return sorted(edges, key=lambda item: "open" in item.kind) + nodes
-
-
-def _node_marks(marks: Marks) -> dict[str, frozenset[str] | tuple[str, ...]]:
-    return {"latent": marks.graph.latent, "given": marks.given, "do": marks.do}
 
 
 def _routes(marks: Marks, layout: Layout, sizes: Floats) -> dict[Arrow, Floats]:
@@ -179,7 +174,8 @@ def _slashes(curve: Floats) -> list[Shape]:
 
 
 def _unit(vector: Floats) -> Floats:
-    return vector / (float(np.hypot(*vector)) or 1.0)
+    unit: Floats = vector / (np.hypot(*vector) or 1.0)
+    return unit
 
 
 def _legend(marks: Marks, middle: float, top: float, room: float) -> list[Item]:

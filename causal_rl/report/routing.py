@@ -15,6 +15,7 @@ _FEW_EDGES = 150  # up to here, a curve is also chosen for crossing few others
 
 def _bends() -> tuple[Floats, Floats]:
     """Inner control points, as a share of the chord along it and as a multiple of a height across it; and prices."""
+    shapes: list[tuple[tuple[float, float], tuple[float, float], float]]
     shapes = [((1 / 4, 1), (3 / 4, 1), 0), ((0.05, 1), (0.95, 1), 0.7), ((0.1, 1), (0.6, 0.3), 0.5)]
     shapes += [((0.4, 0.3), (0.9, 1), 0.5), ((0.3, 1), (0.7, -1), 1.5)]
     heights = [sign * height for height in (0.3, 0.55, 0.8, 1.1, 1.5, 2, 2.8) for sign in (1, -1)]

@@ -112,7 +112,8 @@ def _element(shape: Shape) -> str:
             f'<tspan dy="{drop:.2f}" font-size="{SUBSCRIPT_SCALE * shape.size:.2f}" '
             f'font-style="{"italic" if run == "t" else "normal"}">{escape(run)}</tspan>'
         )
-    return f'<text x="{shape.x:.2f}" y="{shape.y:.2f}" font-size="{shape.size}" fill="{shape.colour}"{style}>{content}</text>'
+    origin = f'x="{shape.x:.2f}" y="{shape.y:.2f}"'
+    return f'<text {origin} font-size="{shape.size}" fill="{shape.colour}"{style}>{content}</text>'
 
 
 def _subscript_runs(shape: Text) -> list[str]:
@@ -175,7 +176,7 @@ def _texts(shape: Text) -> list[Any]:
     from matplotlib.textpath import text_to_path
 
     def font(size: float, italic: bool) -> FontProperties:
-        return FontProperties(["STIXGeneral", "DejaVu Sans"], "italic" if italic else "normal", size=size)
+        return FontProperties(family=["STIXGeneral", "DejaVu Sans"], style="italic" if italic else "normal", size=size)
 
     runs = [(shape.text, font(shape.size, shape.italic), 0.0)]
     for run in _subscript_runs(shape):

@@ -56,8 +56,10 @@ def _costs(trials: Floats, v: int, edges: Ints, directed: int, sizes: Floats) ->
     cost += (_crowding(gaps) * passing).sum(axis=(1, 2))
     cost += _crowding(line_gaps(tail[:, ~mine], head[:, ~mine], trials[:, [v]], sizes[v])).sum(axis=1)
     crossings = crossing(tail[:, mine, None], head[:, mine, None], tail[:, None, ~mine], head[:, None, ~mine])
-    return cost + 0.7 * crossings.sum(axis=(1, 2)) + 1e-4 * np.abs(trials[:, v, 1] - trials[0, :, 1].mean())
+    cost += 0.7 * crossings.sum(axis=(1, 2)) + 1e-4 * np.abs(trials[:, v, 1] - trials[0, :, 1].mean())
+    return cost
 
 
 def _crowding(gaps: Floats) -> Floats:
-    return 3 * (gaps < 5.5) + np.maximum(_ROOM - gaps, 0) / 8
+    cost: Floats = 3 * (gaps < 5.5) + np.maximum(_ROOM - gaps, 0) / 8
+    return cost
