@@ -217,7 +217,7 @@ def _outline(shape: Shape) -> Floats:
     if isinstance(shape, Polygon):
         return shape.corners
     if isinstance(shape, Box):
-        return np.array([[-0.5], [0.5]]) * (shape.width, shape.height) + (shape.x, shape.y)
+        return np.array([(shape.x + side * shape.width, shape.y + side * shape.height) for side in (-0.5, 0.5)])
     width = text_width(shape.text, shape.size)
     start = shape.x - width / 2 * shape.centred
     return np.array([(start, shape.y - 0.75 * shape.size), (start + width, shape.y + 0.2 * shape.size)])

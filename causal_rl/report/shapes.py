@@ -81,7 +81,8 @@ def to_svg(items: Iterable[Item], bounds: tuple[float, float, float, float], des
     for kind, name, shapes in items:
         tooltip = f"<title>{escape(name)}</title>" if name else ""
         lines.append(f'<g class="{kind}">{tooltip}{"".join(map(_element, shapes))}</g>')
-    return "\n".join([*lines, "</svg>\n"])
+    # Plain ASCII reads the same in a page or a pipe of any encoding.
+    return "\n".join([*lines, "</svg>\n"]).encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _points(points: Floats) -> str:
