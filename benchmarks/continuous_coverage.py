@@ -30,11 +30,14 @@ class Setting:
     regressor: Any = None
     logger: continuous.Policy = continuous.reactive
     next_states: bool = True
+    fixed_length: bool = False
 
     def fitted(self, seed: int) -> FittedValues:
         frame = continuous.log(self.episodes, seed, self.steps, self.logger)
         if not self.next_states:
             frame = frame.drop(columns=[f"next_{name}" for name in continuous.STATE])
+        if self.fixed_length:
+            frame = frame.assign(terminated=frame.terminated | frame.truncated, truncated=False)
         logs = cr.read_logs(frame, state=continuous.STATE)
         recursion = cr.derive_recursion()
         return FittedValues(logs, recursion, 3, 1.0, self.then, None, self.regressor, seed, self.history)
@@ -45,6 +48,7 @@ SETTINGS = [
     Setting("200 episodes", episodes=200),
     Setting("One step of history", history=1),
     Setting("Outcome model is a constant", regressor=DummyRegressor()),
+    Setting("All end after 3 steps", fixed_length=True),
     Setting("Cut off after 2 steps", steps=2),
     Setting("Cut off, then logged", then="logged"),
     Setting("The same, last state lost", then="logged", next_states=False),

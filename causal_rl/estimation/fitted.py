@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -20,6 +20,7 @@ from causal_rl.planning.backup import _read_formula
 from causal_rl.records import Record
 
 LEAST_EPISODES = 20
+LEAST_START_EPISODES = 30
 MAX_FITTED_HORIZON = 1_000
 MAX_ROWS = 200_000
 _SEARCH_ROWS, _WIDEST_BEAM = 30_000, 256
@@ -38,7 +39,8 @@ def needs_regression(logs: Logs) -> str | None:
         if column.dtype.kind != "f" or not (column.dropna() % 1).any() or (values := column.nunique()) <= _FEW_VALUES:
             continue
         if values >= 1_000 or visits[visits < 5 * len(logs.actions)].sum() > 0.05 * len(logs):
-            return f"The state column {name!r} is continuous: {len(logs):,} rows have {len(states):,} different states."
+            met = np.count_nonzero(visits)
+            return f"The state column {name!r} is continuous: {len(logs):,} rows have {met:,} different states."
     # One column of whole numbers or text names its states, and nearby names need not be alike.
     if states.shape[1] > 1 and (rare := visits[visits < 5].sum() / len(logs)) > 0.5:
         return f"The state has {states.shape[1]} columns, and {rare:.0%} of the rows are in a state seen under 5 times."
@@ -74,7 +76,8 @@ class FittedValues:
 
     ``then`` is "logged" or "stop". ``start`` is None for the first states, or the code of an often visited state.
     ``regressor`` is any scikit-learn regressor, by default ridge on splines. With ``history`` above 0, that many
-    earlier states and actions join the features, and the models may differ by step. ``notes`` says what was left out.
+    earlier states and actions join the features, and the models may differ by step. They also may where the log
+    shows that steps differ. ``notes`` says so, and says when only a sample of a large log is used.
     """
 
     def __init__(
@@ -98,15 +101,28 @@ class FittedValues:
             )
         horizon = whole_number(horizon, "horizon", least=1, most=MAX_FITTED_HORIZON)
         weights = _read_formula(recursion, fraction(discount, "discount"))[1:]
-        self._question = Question(horizon, *weights, then == "logged", start, whole_number(history, "history"))
+        history = whole_number(history, "history")
+        self._question = Question(horizon, *weights, then == "logged", start, history, timed=history > 0)
         self._logs, self._seed = logs, whole_number(seed, "seed")
         self._regressor = _seeded(regressor, self._seed)
         self._model = self._fitted_on(np.ones(logs.n_episodes, bool), MAX_ROWS)
+        visitors = len(np.unique(self._model.points.episode[self._model.starts]))
+        if start is not None and visitors < LEAST_START_EPISODES:
+            raise InvalidInput(
+                f"Only {visitors} of the episodes used visit the state {logs.state_label(start)!r}, and an interval by "
+                f"regression needs {LEAST_START_EPISODES}. Leave out the start, or keep only the episodes that begin "
+                "near that state."
+            )
+        self.notes: tuple[str, ...] = ()
+        if history == 0 and self._model.design.steps_differ(horizon):
+            self._question = replace(self._question, timed=True)
+            self._model = self._fitted_on(np.ones(logs.n_episodes, bool), MAX_ROWS)
+            self.notes += ("What follows a state and action changes with the step, so the regressions use it too.",)
         self._fits: dict[tuple[int, ...], Fit] = {}
         used = int(self._model.points.acted.sum())
         whole = logs.lengths.clip(max=horizon).sum() if self._question.by_step and then == "stop" else len(logs)
-        sampled = f"The regressions use a random sample of {used:,} rows, and the intervals allow for that."
-        self.notes = (sampled,) if used < whole else ()
+        if used < whole:
+            self.notes += (f"The regressions use a sample of {used:,} rows, and the intervals allow for that.",)
 
     def _fitted_on(self, episodes: Bools, most_rows: int) -> FittedRecursion:
         columns = self._logs.states.shape[1] * (1 + min(self._question.history, self._question.horizon))

@@ -22,7 +22,7 @@ def promising_plans(model: FittedRecursion, width: int) -> list[tuple[int, ...]]
         later = best
     plans: list[tuple[int, ...]] = [()]
     mass, earned = np.zeros((len(points), 1)), np.zeros(1)
-    mass[model.starts] = 1 / len(model.starts)
+    mass[model.starts] = 1 / max(len(model.starts), 1)
     for step, outlook in enumerate(reversed(outlooks)):
         scores = earned[:, None] + mass.T @ outlook
         parent, chosen = np.divmod(np.argsort(-scores, axis=None, kind="stable")[:width], actions)

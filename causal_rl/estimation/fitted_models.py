@@ -18,6 +18,7 @@ _LEAST_TRAINING_ROWS = 10
 _MOST_PROPENSITY_ROWS = 50_000
 # A row of the sample has a leverage under 1. A state far above that is unlike all of them.
 _MOST_LEVERAGE = 2.0
+_SIGNIFICANT = 4.0  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,26 @@ class Design:
         known, asked = self.basis[rows], self.basis[others]
         leverage = (asked @ _inverse(known.T @ known, _BALANCE_PENALTY) * asked).sum(axis=1)
         return np.asarray(leverage > _MOST_LEVERAGE)
+
+    def steps_differ(self, horizon: int) -> bool:
+        """Whether, given the state and action, endings, rewards or next states are off at a first step or the last."""
+        points, rows = self.points, np.flatnonzero(self.points.complete)
+        if not len(rows):
+            return False
+        going = ~points.ends[rows, None]
+        left = np.column_stack([~going, points.reward[rows], self.inputs[rows + 1] * going])
+        least = 1e-6 * left.var(axis=0) + 1e-18  # what rounding and the penalty leave of an exact fit
+        for action in range(self.actions):
+            taken = points.action[rows] == action
+            basis = self.basis[rows[taken]]
+            left[taken] -= basis @ (_inverse(basis.T @ basis, _BALANCE_PENALTY) @ (basis.T @ left[taken]))
+        usual = np.maximum((left**2).mean(axis=0), least)
+        last = int(points.step[rows].max())
+        for step in (*range(min(horizon, last)), last):
+            part = left[points.step[rows] == step]
+            if (part.sum(axis=0) ** 2 > _SIGNIFICANT**2 * np.maximum((part**2).sum(axis=0), len(part) * usual)).any():
+                return True
+        return False
 
 
 def _inverse(gram: Floats, penalty: float) -> Floats:
@@ -160,6 +181,7 @@ def _propensity(design: Design, rows: Ints, where: Ints | slice) -> Floats:
     with warnings.catch_warnings():
         # The weights balance the features whatever the propensity, so a rough fit will do.
         warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")  # such actions count as unsupported
         model = LogisticRegression(C=0.5, solver=solver, tol=1e-3).fit(design.basis[rows, 1:], taken)
     chances[:, seen] = model.predict_proba(features)
     return chances

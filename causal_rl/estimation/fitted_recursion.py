@@ -7,15 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from causal_rl.arrays import Floats, Ints
-from causal_rl.errors import InvalidInput
 from causal_rl.estimation.fitted_features import encode, expand
 from causal_rl.estimation.fitted_models import FOLDS, Balance, Design, Stage
 from causal_rl.estimation.fitted_rows import gather
 from causal_rl.estimation.fitted_tail import LoggedTail
 from causal_rl.limits import require_memory
 from causal_rl.logs.logs import Logs
-
-LEAST_START_EPISODES = 30
 
 
 @dataclass(frozen=True)
@@ -29,11 +26,12 @@ class Question:
     logged_tail: bool
     start: int | None
     history: int
+    timed: bool  # whether the models may differ by step
 
     @property
     def by_step(self) -> bool:
         """Whether each step of a plan is learned only from the rows of that step."""
-        return self.history > 0 and self.start is None
+        return self.timed and self.start is None
 
 
 class Fit(NamedTuple):
@@ -65,7 +63,8 @@ class FittedRecursion:
         basis = expand(inputs, len(points.episodes) if question.by_step else int(points.acted.sum()), rng)
         fold = (rng.permutation(len(points.episodes)) % FOLDS)[points.episode]
         self.design = Design(points, inputs, basis, fold, len(logs.actions), regressor)
-        self.starts = self._starts(logs)
+        starting = points.step == 0 if question.start is None else (points.state == question.start) & points.acted
+        self.starts = np.flatnonzero(starting)
         self.rewards = question.reward_scale * points.reward + question.reward_shift
         self.onward = question.discount * ~points.ends
         self.tail = LoggedTail(self.design, self.rewards, question.discount) if question.logged_tail else None
@@ -80,21 +79,8 @@ class FittedRecursion:
         inputs = encode(points.columns(logs.states, lags))
         if question.start is None:
             return inputs
-        extra = [points.state == question.start, *[np.log1p(points.step)] * (question.history > 0)]
-        return np.column_stack([inputs, *extra])
-
-    def _starts(self, logs: Logs) -> Ints:
-        points, start = self.points, self.question.start
-        if start is None:
-            return np.flatnonzero(points.step == 0)
-        starts = np.flatnonzero((points.state == start) & points.acted)
-        if (visitors := len(np.unique(points.episode[starts]))) < LEAST_START_EPISODES:
-            raise InvalidInput(
-                f"Only {visitors} of the episodes used visit the state {logs.state_label(start)!r}, and an interval by "
-                f"regression needs {LEAST_START_EPISODES}. Leave out the start, or keep only the episodes that begin "
-                "near that state."
-            )
-        return starts
+        clock = [np.log1p(points.step), points.step >= points.step.max() - 1] if question.timed else []
+        return np.column_stack([inputs, points.state == question.start, *clock])
 
     def _ranges(self, after: Floats) -> Floats:
         """The least and the most that can be earned from each step on, going by the rewards in the log."""

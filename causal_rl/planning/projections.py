@@ -135,7 +135,7 @@ def _can_go_on_for_ever(backup: Backup) -> bool:
 
 
 def _available(mdp: MDP, matrices: Floats) -> Bools:
-    available: Bools = ~((matrices > 0) & ~mdp.available[:, :, None]).any(axis=1)
+    available: Bools = np.einsum("saj,sa->sj", matrices, ~mdp.available) == 0
     if not available.any(axis=1).all():
         raise InvalidInput(
             f"In state {mdp.states[int(available.any(axis=1).argmin())]!r}, every projected action can draw an "

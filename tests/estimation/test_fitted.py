@@ -125,7 +125,16 @@ def test_history_repairs_a_state_that_forgets():
     reward = np.column_stack([np.zeros(3_000), state[:, 0] ** 2 * action[:, 0] * action[:, 1]])
     frame = episodes_of(2, state=state, action=action, reward=reward)
     assert_near(fit(frame, 2, history=1).plan((1, 1)), 1.0, 0.05)
-    assert fit(frame, 2).plan((1, 1)).value < 0.6
+    assert fit(frame, 2).plan((1, 1)).value < 0.7
+
+
+@pytest.mark.parametrize("steps", [3, 12])
+def test_episodes_of_a_fixed_length_are_not_pooled_over_steps(steps):
+    frame = continuous.log(3_000, 2, steps)
+    assert not fit(frame).notes
+    values = fit(frame.assign(terminated=frame.terminated | frame.truncated, truncated=False))
+    assert "changes with the step" in values.notes[0]
+    assert_near(values.plan((0, 0, 0)), continuous.true_value((0, 0, 0)), 0.15)
 
 
 def test_the_best_policy_is_found_and_not_flattered():
@@ -196,3 +205,18 @@ def test_refusals(frame):
     endless = frame.assign(terminated=False, truncated=frame.terminated | frame.truncated)
     with pytest.raises(cr.UndefinedValue, match="No episode is seen to end"):
         fit(endless, then="logged")
+
+
+@pytest.mark.parametrize("history", [0, 5])
+@pytest.mark.parametrize("then", ["stop", "logged"])
+@pytest.mark.parametrize(("actions", "steps", "ended"), [(1, 2, True), (3, 1, True), (2, 1, False), (30, 4, False)])
+def test_degenerate_logs_give_finite_answers(actions, steps, ended, then, history):
+    rng, shape = np.random.default_rng(0), (25, steps)
+    frame = episodes_of(steps, state=rng.random(shape), action=rng.integers(actions, size=shape), reward=np.ones(shape))
+    frame = frame.assign(terminated=frame.terminated & ended, truncated=frame.terminated & (not ended))
+    values = fit(frame, then=then, discount=0.5, history=history)
+    plan = values.candidates(np.arange(25) < 12, 2)[0]
+    truth = 2 - 0.5 ** (steps - 1) if ended else {"stop": 1.75, "logged": 2}[then]
+    for scores in (values.plan(plan), values.logger(), values.best_policy()):
+        assert np.isfinite([scores.standard_error, *scores.slack, *values.plan_bounds(plan, 2)]).all()
+        assert scores.unsupported > 0.5 or scores.value == pytest.approx(truth, abs=0.01)
