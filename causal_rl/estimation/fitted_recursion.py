@@ -64,7 +64,7 @@ class FittedRecursion:
         fold = (rng.permutation(len(points.episodes)) % FOLDS)[points.episode]
         self.design = Design(points, inputs, basis, fold, len(logs.actions), regressor)
         starting = points.step == 0 if question.start is None else (points.state == question.start) & points.acted
-        self.starts = np.flatnonzero(starting)
+        self.starts: Ints = np.flatnonzero(starting)
         self.rewards = question.reward_scale * points.reward + question.reward_shift
         self.onward = question.discount * ~points.ends
         self.tail = LoggedTail(self.design, self.rewards, question.discount) if question.logged_tail else None
