@@ -1,7 +1,7 @@
 """One column of a table, cut down to the values that have to be parsed."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,12 @@ _LONGEST_SHOWN = 60
 
 def to_numpy(values: Any) -> Any:
     return values.to_numpy(zero_copy_only=False)
+
+
+def text_column(cells: Iterable[object]) -> Any:
+    """Python objects as an Arrow column of text. Half a surrogate pair, which Arrow cannot hold, is spelled out."""
+    texts = [None if cell is None else str(cell).encode(errors="backslashreplace") for cell in cells]
+    return pa.chunked_array([texts], TEXT)
 
 
 def shown(value: Any) -> str:
@@ -83,7 +89,8 @@ class Cells:
     @cached_property
     def text(self) -> Any:
         """The values as text, without padding and with accents composed. A missing one is empty."""
-        text = pc.utf8_trim(self.values.cast(TEXT), PADDING).fill_null("")
+        text = pc.utf8_trim(self.values.cast(TEXT), PADDING)
+        text = text.fill_null("") if text.null_count else text
         foreign = pc.invert(pc.string_is_ascii(text))
         if foreign.true_count:
             composed = [unicodedata.normalize("NFC", value) for value in text.filter(foreign).to_pylist()]
@@ -113,7 +120,8 @@ class Cells:
             raise self.table.fault(row, self.position, cause if isinstance(cause, str) else cause(self.at(row)))
 
     def require_filled(self, advice: str = "Fill it in, or remove the episode.") -> None:
-        self.refuse(self.blank, f"the cell is empty. {advice}")
+        state = "empty" if self.table.delimiter else "empty, NaN or an error"
+        self.refuse(self.blank, f"the cell is {state}. {advice}")
 
 
 def _is_text(values: Any) -> bool:
@@ -135,7 +143,4 @@ def _plain(table: Table, position: int, column: Any) -> Any:
         raise table.fault(0, position, "this holds several values in a cell. Give each of them its own column.")
     if types.is_decimal(kind) or types.is_null(kind):
         return column.cast(TEXT)
-    cells = (
-        None if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell) for cell in column.to_pylist()
-    )
-    return pa.chunked_array([list(cells)], TEXT)
+    return text_column(cell.hex() if isinstance(cell, bytes) else cell for cell in column.to_pylist())

@@ -93,9 +93,7 @@ def code_states(
     pairs = list(zip(layout.state, layout.next_state, strict=True))
     for index, pair in enumerate(pairs):
         columns.append(_checked_column(episodes, ended, *pair, kinds[index]))
-        for position in set(table.columns).difference(*pairs[index + 1 :]):
-            del table.columns[position]
-        pa.default_memory_pool().release_unused()
+        table.keep_only(position for later in pairs[index + 1 :] for position in later)
     states, codes, final = joint_states(names, columns)
     return states, codes, final if len(final) else np.full(len(ended), UNKNOWN, np.int32)
 
@@ -117,7 +115,7 @@ def _checked_column(
         wrong |= foreign[:-1]
         if (lost := foreign[episodes.last] & ~ended).any():
             row = episodes.row(int(episodes.last[lost.argmax()]))
-            cause = f"{following.at(row)} is unlike every state, and the episode has not ended. Correct it, or leave it empty."
+            cause = f"{following.at(row)} is unlike every state, and the episode has not ended. Correct or clear it."
             raise table.fault(row, following.position, cause)
     if (place := episodes.first_inside(wrong)) is not None:
         row = episodes.row(place)

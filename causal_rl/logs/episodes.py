@@ -16,6 +16,8 @@ from causal_rl.logs.ranking import rank_rows
 from causal_rl.logs.steps import read_steps
 from causal_rl.logs.table import Table, name_key
 
+_SERIAL_DATES = range(30_000, 60_000)
+
 
 @dataclass(frozen=True)
 class Habits:
@@ -51,7 +53,7 @@ class Habits:
         return 0 < self.cuts == self.cuts_done
 
     def first_step(self, episodes: int) -> int | None:
-        """The step at which every episode has to start: 0 or 1 where half of them do, unless steps run on throughout."""
+        """Where every episode has to start: at 0 or 1 if half of them do, unless steps run on throughout."""
         running = self.most - self.least + 1 == self.rows and self.at_least == 1
         usual = self.least in (0, 1) and 2 * self.at_least >= episodes
         return self.least if usual and not running and not self.clock else None
@@ -125,23 +127,7 @@ class Episodes:
 def find_episodes(marks: Marks, id_kind: Kind | None = None) -> Episodes:
     """Order the rows by episode and step. Rows that are in order already are not sorted."""
     table, (readings, _) = marks.table, marks.steps
-    runs = Cells.runs(table, marks.layout.episode)
-    assert runs.starts is not None
-    places, ids = rank_ids(episode_ids(runs, id_kind))
-    edges = np.append(runs.starts, len(table))
-    sizes = np.diff(edges)
-    order, offsets = None, edges
-    if places is not None:
-        offsets = np.append(0, np.cumsum(np.bincount(places, sizes)).astype(np.int64))
-        if len(places) == len(ids):
-            by_id = np.empty(len(places), np.int32)
-            by_id[places] = np.arange(len(places), dtype=np.int32)
-        else:
-            by_id = np.argsort(places, kind="stable")  # type: ignore[assignment]
-        sizes = sizes[by_id]
-        order = np.repeat((edges[by_id] - (np.cumsum(sizes) - sizes)).astype(np.int32), sizes)
-        order += np.arange(len(table), dtype=np.int32)
-    grouped = Episodes(table, ids, offsets, order)
+    grouped = _by_episode(table, marks.layout.episode, id_kind)
     if not readings:
         return grouped
     episodes = _by_step(grouped, readings[0])
@@ -157,6 +143,26 @@ def find_episodes(marks: Marks, id_kind: Kind | None = None) -> Episodes:
                 f"{episodes.name(place)}. Write dates as 2024-01-31.",
             )
     return episodes
+
+
+def _by_episode(table: Table, column: int, id_kind: Kind | None) -> Episodes:
+    """Whole stretches of rows are moved, and those of one episode keep their order."""
+    runs = Cells.runs(table, column)
+    assert runs.starts is not None
+    edges, written = np.append(runs.starts, len(table)), episode_ids(runs, id_kind)
+    del runs
+    places, ids = rank_ids(written)
+    del written
+    if places is None:
+        return Episodes(table, ids, edges, None)
+    sizes = np.diff(edges).astype(np.int32)
+    offsets = np.append(0, np.cumsum(np.bincount(places, sizes)).astype(np.int64))
+    # Sorting the places with each stretch's number in the low bits is a stable argsort, but several times as fast.
+    by_id = np.sort(places.astype(np.int64) << 32 | np.arange(len(places), dtype=np.int32)).astype(np.int32)
+    sizes = sizes[by_id]
+    order = np.repeat(edges.astype(np.int32)[by_id] - (np.cumsum(sizes, dtype=np.int32) - sizes), sizes)
+    order += np.arange(len(table), dtype=np.int32)
+    return Episodes(table, ids, offsets, order)
 
 
 def _by_step(episodes: Episodes, steps: Any) -> Episodes:
@@ -187,6 +193,8 @@ def check_steps(episodes: Episodes, marks: Marks, habits: Habits, first_step: in
                 f"{name} jumps from step {steps[place]} to step {steps[place + 1]}. "
                 "Add the missing row, or split the episode."
             )
+            if int(steps[place]) in _SERIAL_DATES:
+                cause += " If these are a spreadsheet's date numbers, format them as dates."
         raise table.fault(row, column, cause)
     if first_step is not None and (late := steps[episodes.offsets[:-1]] != first_step).any():
         place = int(episodes.offsets[late.argmax()])
@@ -200,7 +208,8 @@ def check_steps(episodes: Episodes, marks: Marks, habits: Habits, first_step: in
 
 def find_endings(episodes: Episodes, marks: Marks, habits: Habits) -> Bools:
     """Whether each episode truly ended."""
-    table, layout, final = episodes.table, marks.layout, {}
+    table, layout = episodes.table, marks.layout
+    final: dict[int, Bools] = {}
     for column, flags in marks.flags.items():
         flags = episodes.arrange(flags)
         if (place := episodes.first_inside(flags[:-1])) is not None:

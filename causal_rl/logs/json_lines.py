@@ -11,6 +11,7 @@ from pyarrow import json as arrow_json
 
 from causal_rl.errors import InvalidInput
 from causal_rl.limits import require_memory
+from causal_rl.logs.cells import text_column
 from causal_rl.logs.file_bytes import FileBytes
 from causal_rl.logs.table import PADDING, USE_PARQUET, Request, Table, require_room
 
@@ -55,11 +56,7 @@ def _column(table: Table, position: int, values: list[Any]) -> Any:
     for row, value in enumerate(values):
         if isinstance(value, list | dict):
             raise table.fault(row, position, "this holds several values. Give each of them its own key.")
-        if isinstance(value, bool):
-            values[row] = str(value)
-        elif value and not value.isascii():
-            values[row] = value.encode(errors="backslashreplace").decode()  # half a surrogate pair is not text
-    return pa.chunked_array([values], pa.string())
+    return text_column(values)
 
 
 def _read_flat(file: FileBytes, request: Request) -> Table | None:

@@ -113,16 +113,15 @@ def _count_fractions(text: Any) -> int:
 
 
 def _holds_pairs(cells: Cells, text: Any) -> bool:
-    """Whether "1,2" or "1 200" is a label, such as a square of a grid, rather than a number."""
+    """Whether "1,2" is a label, such as a square of a grid, rather than a number with a decimal comma."""
     commas = holding(text, ",")
-    if not commas.any() or holding(text, ".").any():
-        return bool(matching(text, r"^\d \d|^\d,\d,").all())
-    if matching(text[:_SAMPLE], r",\d{4}").any() or matching(text, r",\d{4}").any():
+    if not commas.any() or holding(text, ".").any() or matching(text, r",\d{4}").any():
         return False
     if cells.table.delimiter in ("", ","):
         return True
-    distinct = text.unique()
-    return len(pc.utf8_rtrim(distinct.filter(holding(distinct, ",")), "0").unique()) < holding(distinct, ",").sum()
+    # As numbers, "1,1" and "1,10" would become one.
+    distinct = text.filter(commas).unique()
+    return len(pc.utf8_rtrim(distinct, "0").unique()) < len(distinct)
 
 
 def rank_text(text: Any) -> tuple[Ints, Any]:

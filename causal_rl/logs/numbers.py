@@ -65,10 +65,7 @@ def parse_numbers(cells: Cells) -> Floats:
         plain = cast_or_none(text, pa.float64())
     elif not holding(cells.text, ".").any() and (mark or not holding(cells.text, ",").any()):
         plain = cast_or_none(pc.replace_substring(text, ",", "."), pa.float64())
-    if plain is None:
-        return _parse_with_separators(cells)
-    numbers = to_numpy(plain)
-    return numbers
+    return _parse_with_separators(cells) if plain is None else np.asarray(to_numpy(plain))
 
 
 def _proven_mark(text: Any) -> str | None:

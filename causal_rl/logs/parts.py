@@ -118,7 +118,7 @@ def scan_logs(source: Any, *, piece_rows: int = PIECE_ROWS, **columns: Any) -> P
     states = joint_states(names.states, columns_of_state)[0]
     actions = code_actions(Cells.of(taken, layout.action))[0]
     habits = Habits.total(survey.habits)
-    id_dtype = None if None in survey.id_dtypes else np.result_type(*map(np.dtype, survey.id_dtypes))
+    id_dtype = None if None in survey.id_dtypes else np.result_type(*survey.id_dtypes)
     kinds = [kind_of_dtype(dtype) for dtype in states.dtypes]
     action_kind = kind_of_dtype(pd.Index(actions).dtype)
     whole = Whole(habits, n_episodes, "text" if id_dtype is None else "number", action_kind, kinds)
@@ -164,7 +164,7 @@ class _Survey:
 
     censuses: list[Census]
     habits: list[Habits]
-    id_dtypes: set[str | None]
+    id_dtypes: set[Any]
     labels: tuple[Any, Any, Any]
 
 

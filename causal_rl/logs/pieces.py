@@ -1,5 +1,6 @@
 """Cutting stored rows into pieces of whole episodes, from hashes of the episodes' ids."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -71,17 +72,17 @@ def take_census(rows: range, runs: Cells) -> Census:
 
 def stretches(stored: ParquetRows, size: int) -> list[range]:
     """Stretches of at most ``size`` rows, which end where a part does if one does in their second half."""
-    ends = np.array([part.stop for part in stored.parts])
+    ends = [0, *(part.stop for part in stored.parts)]
     edges = [0]
     while edges[-1] < len(stored):
         reach = min(edges[-1] + size, len(stored))
-        end = int(ends[max(np.searchsorted(ends, reach, "right") - 1, 0)])
-        edges.append(end if edges[-1] + size // 2 < end <= reach else reach)
+        end = ends[bisect_right(ends, reach) - 1]
+        edges.append(end if edges[-1] + size // 2 < end else reach)
     return [range(*pair) for pair in pairwise(edges)]
 
 
 def plan_pieces(stored: ParquetRows, censuses: Sequence[Census], size: int) -> tuple[list[list[Span]], int]:
-    """The spans of each piece, and the number of episodes. An episode goes to the first stretch that has a row of it."""
+    """The spans of each piece, and the number of episodes. An episode goes to the stretch with its first row."""
     shared = _shared_hashes(censuses)
     owners = np.full(len(shared), -1, np.int32)
     pieces: dict[int, list[Span]] = {}
@@ -158,7 +159,8 @@ def _scattered(stored: ParquetRows, home: Span, away: Span) -> TooLarge:
     far = read_spans(stored, [away])
     runs = Cells.runs(far, column)
     near = read_spans(stored, [Span(home.rows, hash_ids(runs)[:1], only=True)])
+    name = shown(rank_ids(episode_ids(runs)[:1])[1][0])
     return TooLarge(
-        f"Episode {shown(rank_ids(episode_ids(runs)[:1])[1][0])} has rows in {near.where(0)} and in {far.where(0)}, and so many rows lie far from the "
-        "start of their episodes that a piece would not fit in memory. Sort the log by episode, or split a long episode."
+        f"Episode {name} has rows in {near.where(0)} and in {far.where(0)}. So many rows lie far from the start of "
+        "their episodes that a piece would not fit in memory. Sort the log by episode, or split a very long episode."
     )

@@ -70,17 +70,19 @@ def build_logs(table: Table, names: ColumnNames, whole: Whole | None = None) -> 
     layout = names.layout(table.name, table.header)
     reward = numbers_of(Cells.of(table, layout.reward))
     actions, action = code_actions(Cells.of(table, layout.action), whole.action if whole else None)
+    of_states = (*layout.state, *layout.next_state)
+    table.keep_only((layout.episode, layout.step, layout.terminated, layout.truncated, *of_states))
     marks = Marks(table, layout)
     episodes = find_episodes(marks, whole.episode if whole else None)
     habits, n_episodes = (whole.habits, whole.n_episodes) if whole else (marks.habits, len(episodes.ids))
     check_steps(episodes, marks, habits, habits.first_step(n_episodes))
     ended = find_endings(episodes, marks, habits)
     del marks
+    table.keep_only(of_states)
     kinds = whole.state if whole else [None] * len(layout.state)
     states, state, final = code_states(episodes, ended, layout, names.states, kinds)
     notes = () if whole else (*assumptions(table.header, layout, habits, n_episodes), *notes_on_states(states))
-    # Arrow lends its memory read-only, and compiled loops would be built once more for such arrays.
-    reward, action, state = (
-        np.require(column, requirements="CW") for column in (episodes.arrange(reward), episodes.arrange(action), state)
-    )
+    # The log must own its rewards: Arrow lends memory read-only, and it may be that of the caller's data frame.
+    reward = np.require(episodes.arrange(reward), requirements=["W"])
+    action = episodes.arrange(action)
     return Logs(episodes.offsets, state, action, reward, final, ended, states, actions, episodes.ids, notes)

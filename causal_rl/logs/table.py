@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
+
+import pyarrow as pa
 
 from causal_rl.arrays import Ints
 from causal_rl.errors import InvalidInput, TooLarge
@@ -19,8 +22,10 @@ USE_PARQUET = "Save the log as Parquet, which can be read a piece at a time."
 # The peak of reading, from raw cells to a checked log.
 _BYTES_A_ROW = 40
 _BYTES_A_CELL = 12
+_MANY_ROWS = 4_000_000
 
 
+@lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """What is left of a column's name without its case, spaces and underscores."""
     return re.sub(r"[\s_\"\ufeff]|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
@@ -86,6 +91,13 @@ class Table:
 
     def fault(self, row: int, column: int, cause: str) -> InvalidInput:
         return InvalidInput(f"{self.where(int(row))}, column {self.header[column]!r}: {cause}")
+
+    def keep_only(self, needed: Iterable[int | None]) -> None:
+        """Give back the memory of all other columns."""
+        for position in set(self.columns).difference(needed):
+            del self.columns[position]
+        if len(self) > _MANY_ROWS:
+            pa.default_memory_pool().release_unused()
 
     def take(self, rows: Ints, columns: Sequence[int] | None = None) -> Self:
         kept = {position: self.columns[position].take(rows) for position in columns or self.columns}

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -10,8 +11,7 @@ import pyarrow as pa
 
 from causal_rl.arrays import Bools, Floats
 from causal_rl.errors import InvalidInput
-from causal_rl.files import decode
-from causal_rl.logs.cells import Cells
+from causal_rl.logs.cells import Cells, text_column
 from causal_rl.logs.delimited import read_delimited
 from causal_rl.logs.file_bytes import open_bytes, readable
 from causal_rl.logs.json_lines import read_json_lines
@@ -22,6 +22,8 @@ from causal_rl.logs.table import Request, Table, require_room
 from causal_rl.logs.workbook import read_workbook
 
 _NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+# An object that opens the first or the second line, after any byte-order mark.
+_JSON_START = re.compile(rb'[\x80-\xff]*(.*\n)?\s*(\[\s*)?\{\s*["}]')
 
 
 def is_parquet(source: Any) -> bool:
@@ -48,8 +50,7 @@ def load_table(source: Any, request: Request) -> Table:
         file = open_bytes(os.fspath(source))
         if file.head.startswith(b"PK\x03\x04"):
             return read_workbook(file, request)
-        start = file.head[:1024]
-        if re.match(r'\s*(\[\s*)?\{\s*["}]', start.decode() if start.isascii() else decode(start).lstrip("ï»¿")):
+        if _JSON_START.match(file.head[:1024].replace(b"\0", b"")):
             return read_json_lines(file, request)
         return read_delimited(file, request)
 
@@ -79,7 +80,7 @@ def read_table(source: Any, expected: Sequence[str] = ()) -> Any:
         columns[name] = values.array if cells.codes is None else values.array.take(cells.codes)
     first = 1 if is_parquet(source) else 0
     frame = pd.DataFrame(columns, index=pd.Index(table.numbers) + first)
-    frame.attrs = {"source": table.name, "unit": table.unit, "delimiter": table.delimiter}
+    frame.attrs = {"source": table.name, "unit": table.unit}
     return frame
 
 
@@ -100,7 +101,7 @@ def locate(frame: Any, row: int) -> str:
 
 def _no_columns(frame: Any, header: list[str]) -> Table:
     name, unit = frame.attrs.get("source", "The data frame"), frame.attrs.get("unit", "row")
-    return Table(str(name), header, {}, unit, frame.index, frame.attrs.get("delimiter", ""))
+    return Table(str(name), header, {}, unit, frame.index)
 
 
 def _frame_table(frame: Any, request: Request) -> Table:
@@ -118,9 +119,7 @@ def _frame_table(frame: Any, request: Request) -> Table:
 
 def _arrow_column(column: Any) -> Any:
     """Tuples, and labels of mixed types, become the text that a CSV file would hold."""
-    try:
-        if not (len(column) and isinstance(column.iloc[0], tuple)):
+    if not (len(column) and isinstance(column.iloc[0], tuple)):
+        with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
             return pa.table({"column": pa.array(column)})["column"]
-    except (pa.ArrowException, OverflowError, TypeError):
-        pass
-    return pa.chunked_array([pa.array(column.astype(object).map(str, na_action="ignore"), pa.large_string())])
+    return text_column(None if missing else cell for cell, missing in zip(column, column.isna(), strict=True))

@@ -1,4 +1,4 @@
-"""From rows of text, as a CSV file or a sheet gives them, to a table: the header is found and every row accounted for."""
+"""From the rows of a CSV file or a sheet to a table: the header is found, and every row accounted for."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice

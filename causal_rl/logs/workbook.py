@@ -31,7 +31,7 @@ def read_workbook(file: FileBytes, request: Request) -> Table:
         book = CalamineWorkbook.from_filelike(data)
         merits = {}
         for title in book.sheet_names:
-            sheet = book.get_sheet_by_name(title)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             if first := list(islice((cells for _, cells in _rows(sheet) if not is_blank(cells)), HEADER_WITHIN)):
                 merits[title] = max(map(request.matches, first)), sheet
     except (zipfile.BadZipFile, CalamineError, RuntimeError) as error:

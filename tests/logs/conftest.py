@@ -24,7 +24,8 @@ def _random_log(seed=0, episodes=40, states=("café", "NA", "None", "007", "7"),
             last, action = step == length - 1, actions[rng.integers(len(actions))]
             reward = int(rng.integers(-8, 8)) / 4
             rows.append((episode, step, path[step], action, reward, path[step + 1], last and ends, last and not ends))
-    return pd.DataFrame(rows, columns=["episode", "step", "state", "action", "reward", "next_state", "terminated", "truncated"])
+    columns = ["episode", "step", "state", "action", "reward", "next_state", "terminated", "truncated"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 @pytest.fixture(scope="session")

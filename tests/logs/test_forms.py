@@ -197,6 +197,11 @@ def test_tuples_become_labels(random_log):
     assert logs.states["state"].tolist() == ["(0, 1)", "(1, 0)"]
 
 
+def test_mixed_labels_become_text(random_log):
+    logs = read_logs(random_log(states=(1, "b", "\ud800")))
+    assert logs.states["state"].tolist() == ["1", "\\ud800", "b"]
+
+
 def test_a_folder_of_parts(tmp_path, random_log, assert_same):
     frame = random_log().drop(columns="step")
     for number, start in enumerate(range(0, len(frame), 9)):

@@ -95,6 +95,8 @@ def test_no_row_hides_in_a_column_that_is_not_read(row, save):
         (b"PAR1 and no more", "damaged or cut short"),
         (b"PK\x03\x04 and no more", "not a sound xlsx workbook"),
         ('{"episode": 1}\n{"episode": 2,\n', "line 2, character 15: this is not JSON"),
+        ('// plays\n{"episode": 1}', "line 1, character 1: this is not JSON"),
+        ("episode,step,state,action,reward\n1,45304,a,go,0\n1,45323,a,go,0\n", "format them as dates"),
         ('[{"episode": 1}]', "line 1: this is not a JSON object"),
         ('{"a": ' + "[" * 100_000, "nested too deeply"),
         ('{"episode": 1, "state": [0.5], "action": 1, "reward": 0}', "line 1, column 'state': this holds several"),

@@ -1,0 +1,139 @@
+"""Reading and checking logs, against the bare pandas reader of the same file. The target 0.5 is twice its time."""
+
+import os
+import tempfile
+import warnings
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+import causal_rl as cr
+from benchmarks.harness import Case
+from causal_rl.logs.parts import open_logs
+from causal_rl.logs.table_files import read_table
+
+STATES = {"numbers": "state", "text": "state", "floats": ["x", "y"], "shuffled": "state", "long episodes": "state"}
+
+
+def make_table(shape, rows, first_episode=0):
+    """A log with next states, of episodes of five rows on average, or of 10,000."""
+    rng = np.random.default_rng(first_episode)
+    ends = rng.random(rows) < (1e-4 if shape == "long episodes" else 0.2)
+    ends[-1] = True
+    starts = np.append(True, ends[:-1])
+    episode = np.cumsum(starts) - 1
+    columns = {"episode": episode + first_episode, "step": np.arange(rows) - np.flatnonzero(starts)[episode]}
+    for name in np.atleast_1d(STATES[shape]).tolist():
+        path = rng.normal(size=rows + 1) if shape == "floats" else rng.integers(500, size=rows + 1)
+        columns |= {name: path[:-1], f"next_{name}": path[1:]}
+    columns |= {"action": rng.integers(4, size=rows), "reward": rng.integers(-4, 5, size=rows) / 2, "terminated": ends}
+    if shape == "text":
+        columns["episode"] = rng.integers(10**15, 10**16, size=episode[-1] + 1)[episode]
+        for name in ("episode", "state", "next_state", "action"):
+            prefix = name.removeprefix("next_")
+            columns[name] = pc.binary_join_element_wise(prefix, pa.array(columns[name]).cast(pa.string()), "-")
+    table = pa.table(columns)
+    return table.take(rng.permutation(rows)) if shape == "shuffled" else table
+
+
+@cache
+def scratch():
+    return tempfile.TemporaryDirectory()
+
+
+def write_csv(table, path):
+    with pa.output_stream(path) as stream:
+        pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(quoting_style="none"))
+    return path
+
+
+def write_parts(folder, parts, rows):
+    folder.mkdir()
+    for part in range(parts):
+        pyarrow.parquet.write_table(make_table("numbers", rows, part * rows), folder / f"part-{part}.parquet")
+    return folder
+
+
+def same_rows(logs, frame):
+    return len(logs) == len(frame) and np.isclose(logs.reward.sum(), frame["reward"].sum())
+
+
+def reading(feature, rows, source, peer, target=None, **columns):
+    ours, peers = partial(cr.read_logs, source, **columns), {f"pandas.{peer.__name__}": partial(peer, source)}
+    return Case(f"read_logs, {feature}", f"{rows:,} rows", ours, peers, target, same_rows)
+
+
+def read_json(path):
+    return pd.read_json(path, lines=True)
+
+
+def read_excel(path):
+    return pd.read_excel(path, engine="calamine")
+
+
+def total_reward(piece):
+    return piece.reward.sum()
+
+
+def cases():
+    folder = Path(scratch().name)
+    for shape, state in STATES.items():
+        for rows in (1_000_000, 10_000_000) if shape in ("numbers", "text") else (200_000, 2_000_000):
+            path = write_csv(make_table(shape, rows), folder / "log.csv")
+            yield reading(f"CSV, {shape}", rows, path, pd.read_csv, 0.5 if rows == 10_000_000 else None, state=state)
+
+    table = make_table("numbers", 1_000_000)
+    frame = table.to_pandas()
+    yield Case("read_logs, data frame", "1,000,000 rows", partial(cr.read_logs, frame))
+    yield Case("Logs.to_frame", "1,000,000 rows", cr.read_logs(frame).to_frame)
+    yield reading("gzip", 1_000_000, write_csv(table, folder / "log.csv.gz"), pd.read_csv)
+    yield Case("read_table, CSV", "1,000,000 rows", partial(read_table, write_csv(table, folder / "log.csv")))
+    small = make_table("numbers", 100_000).to_pandas()
+    small.to_csv(folder / "untidy.csv", index=False, lineterminator="\n\n")
+    yield reading("CSV with empty lines", 100_000, folder / "untidy.csv", pd.read_csv)
+    small.to_json(folder / "log.jsonl", orient="records", lines=True)
+    yield reading("JSON Lines", 100_000, folder / "log.jsonl", read_json)
+    make_table("numbers", 10_000).to_pandas().to_excel(folder / "log.xlsx", index=False)
+    yield reading("xlsx", 10_000, folder / "log.xlsx", read_excel)
+
+    for parts in (1, 10):
+        source, size = write_parts(folder / f"parts-{parts}", parts, 1_000_000), f"{parts},000,000 rows"
+        yield reading("Parquet", parts * 1_000_000, source, pd.read_parquet)
+        yield Case(
+            "scan_logs and one pass",
+            size,
+            lambda source=source: sum(cr.scan_logs(source).map(total_reward)),
+            {"open_logs, in memory": lambda source=source: total_reward(open_logs(source))},
+            agree=np.isclose,
+        )
+
+    for episodes in (20, 200):
+        yield Case("from_minari", f"{episodes} episodes of 100 steps", partial(cr.from_minari, minari_data(episodes)))
+
+
+def minari_data(episodes):
+    import minari
+    from gymnasium.spaces import Discrete
+
+    os.environ["MINARI_DATASETS_PATH"] = scratch().name
+    rng, ends = np.random.default_rng(0), np.arange(100) == 99
+    buffers = [
+        minari.data_collector.EpisodeBuffer(
+            observations=rng.integers(50, size=101),
+            actions=rng.integers(4, size=100),
+            rewards=rng.random(100),
+            terminations=ends,
+            truncations=np.zeros(100, bool),
+        )
+        for _ in range(episodes)
+    ]
+    with warnings.catch_warnings(action="ignore"):
+        return minari.create_dataset_from_buffers(
+            f"log{episodes}-v0", buffers, observation_space=Discrete(50), action_space=Discrete(4)
+        )
