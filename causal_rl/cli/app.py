@@ -1,6 +1,7 @@
 """The entry point: it finds the subcommands, and turns errors into one message and exit status 2."""
 
 import importlib
+import io
 import pkgutil
 import sys
 
@@ -28,6 +29,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()(args=arguments, prog_name="causal-rl")
     except (CausalRLError, MemoryError) as error:

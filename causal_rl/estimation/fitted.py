@@ -16,7 +16,7 @@ from causal_rl.estimation.fitted_models import FOLDS, Balance
 from causal_rl.estimation.fitted_recursion import Fit, FittedRecursion, Question, Scored
 from causal_rl.limits import fraction, whole_number
 from causal_rl.logs.logs import Logs
-from causal_rl.planning.backup import _read_formula
+from causal_rl.planning.backup import read_formula
 from causal_rl.records import Record
 
 LEAST_EPISODES = 20
@@ -100,7 +100,7 @@ class FittedValues:
                 f"{logs.n_episodes}. Log more, or round the state's columns so that states repeat."
             )
         horizon = whole_number(horizon, "horizon", least=1, most=MAX_FITTED_HORIZON)
-        weights = _read_formula(recursion, fraction(discount, "discount"))[1:]
+        weights = read_formula(recursion, fraction(discount, "discount"))[1:]
         history = whole_number(history, "history")
         self._question = Question(horizon, *weights, then == "logged", start, history, timed=history > 0)
         self._logs, self._seed = logs, whole_number(seed, "seed")

@@ -1,13 +1,15 @@
 """The immutable causal graph."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, combinations
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import networkx as nx
 
+import causal_rl
 from causal_rl.errors import CyclicGraph, InvalidInput, TooLarge, unknown
 from causal_rl.graph.adjacency import Adjacency
 from causal_rl.limits import MAX_GRAPH_SIZE
@@ -57,6 +59,13 @@ class Diagram(Record):
     def __hash__(self) -> int:
         return hash(self._identity)
 
+    def _repr_svg_(self) -> str | None:
+        # Drawings lie above this layer, so they are reached through the facade.
+        if len(self.nodes) <= 60 and len(self.directed + self.bidirected) <= 200:
+            with suppress(TooLarge):
+                return causal_rl.draw(cast(Any, self)).svg()
+        return None
+
     def __str__(self) -> str:
         parts = [f"{a} -> {b}" for a, b in self.directed[:40]] + [f"{a} <-> {b}" for a, b in self.bidirected[:40]]
         if len(parts) < len(self.directed) + len(self.bidirected):
@@ -65,6 +74,7 @@ class Diagram(Record):
         return printable(f"{type(self).__name__} of {len(self.nodes)} variables: {', '.join(parts)}{hidden}")
 
 
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Graph(Diagram):
     """A causal graph: acyclic directed edges, bidirected edges for hidden common causes, and latent variables.
 

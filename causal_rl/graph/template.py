@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -46,6 +47,7 @@ class Link(NamedTuple):
     lag: int
 
 
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Template(Diagram):
     """One step of a graph that repeats in time, such as ``("S[t]", "S[t+1]")``.
 

@@ -91,6 +91,16 @@ class Table:
         return [self.continuing[action::actions] for action in range(actions)]
 
     @cached_property
+    def row_shapes(self) -> tuple[Floats, Floats]:
+        """Each row's sum, and its Euclidean distance from the even row with that sum."""
+        matrix = self.continuing
+        sums = matrix.sum(axis=1)
+        squares = (
+            np.einsum("ij,ij->i", matrix, matrix) if isinstance(matrix, np.ndarray) else matrix.power(2).sum(axis=1)
+        )
+        return sums, np.sqrt(np.maximum(squares * (1 + 1e-12) - sums**2 / matrix.shape[1], 0))
+
+    @cached_property
     def _transposed(self) -> list[Matrix]:
         return [matrix.T for matrix in self.by_action]
 

@@ -1,5 +1,6 @@
 """Policies: the chance of each action in each state."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from causal_rl.arrays import Floats, Ints
 from causal_rl.errors import InvalidInput
 from causal_rl.limits import fraction
-from causal_rl.model.checks import numbers, require_probabilities, require_unit_sums
+from causal_rl.model.checks import Labels, numbers, require_probabilities, require_unit_sums
 from causal_rl.model.mdp import MDP
 
 
@@ -27,7 +28,7 @@ def epsilon_greedy(q: Any, epsilon: float) -> Floats:
 
 
 def policy_table(mdp: MDP, policy: Any) -> Floats:
-    """A checked (S, A) table, from such a table or from one action for each state.
+    """A checked (S, A) table, from such a table or from one action number for each state.
 
     A row may be empty where no choice is made; it becomes the mean of the other rows.
     """
@@ -63,8 +64,11 @@ def policy_table(mdp: MDP, policy: Any) -> Floats:
 
 
 def _action_numbers(mdp: MDP, policy: Any) -> Ints:
-    labels, inverse = np.unique(policy, return_inverse=True)
-    return np.array([mdp.actions.index(label) for label in labels.tolist()])[inverse]
+    # Whole numbers are places, as in a solver's policy, even where the labels are whole numbers too.
+    by_place = Labels("action", mdp.n_actions)
+    entries = policy.tolist()
+    number = {entry: (by_place if isinstance(entry, Integral) else mdp.actions).index(entry) for entry in set(entries)}
+    return np.array([number[entry] for entry in entries])
 
 
 def _needs_no_choice(mdp: MDP, state: int) -> bool:

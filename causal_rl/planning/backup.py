@@ -13,6 +13,7 @@ from causal_rl.calculus.terms import Chain, Expectation, Probability, Total, Var
 from causal_rl.errors import InvalidInput
 from causal_rl.model.dynamics import Dynamics
 from causal_rl.model.mdp import MDP
+from causal_rl.planning.chains import LEAK
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,17 @@ class Backup:
         """Whether any action is unavailable anywhere."""
         return not self.available.all()
 
+    @cached_property
+    def allowed_rewards(self) -> Floats:
+        """The rewards, with -inf for unavailable actions."""
+        return np.where(self.available, self.rewards, -np.inf)
+
+    @cached_property
+    def leaky(self) -> bool:
+        """Whether an available action can end the episode."""
+        going_on = self.dynamics.flat().row_shapes[0]
+        return bool(going_on[self.available.ravel()].min() < 1 - LEAK)
+
     def step(self, values: Floats, action: int) -> Floats:
         """The value of ``action`` followed by ``values``, (S,) or (S, n), from each state."""
         stepped: Floats = (self.discount * self.dynamics.expect(values, action).T + self.action_rewards[action]).T
@@ -56,7 +68,7 @@ class Backup:
 
 def compile_backup(recursion: Recursion, source: Dynamics, discount: float, available: Bools | None = None) -> Backup:
     """Bind a recursion's formula to a model's tables or a log's counts."""
-    factors, *weights = _read_formula(recursion, discount)
+    factors, *weights = read_formula(recursion, discount)
     available = np.ones(source.rewards.shape, bool) if available is None else available
     return Backup(source.bind(factors), weights[0], available, *weights[1:])
 
@@ -71,7 +83,7 @@ def backup_of(mdp: MDP) -> Backup:
 
 
 @lru_cache(maxsize=256)
-def _read_formula(recursion: Recursion, discount: float) -> tuple[tuple[Probability, ...], float, float, float]:
+def read_formula(recursion: Recursion, discount: float) -> tuple[tuple[Probability, ...], float, float, float]:
     """The formula's probabilities, the weights that it gives the continuation and the reward, and its constant."""
     expr = recursion.expr
     for term in expr.atoms(Probability, Expectation):

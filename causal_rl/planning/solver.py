@@ -1,48 +1,81 @@
-"""Optimal values and the value of a policy."""
+"""Optimal values, and the value of a policy."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from causal_rl.arrays import Floats, Ints
-from causal_rl.errors import UndefinedValue
+from causal_rl.errors import InvalidInput, UndefinedValue
 from causal_rl.model.mdp import MDP
 from causal_rl.model.policy import policy_table
-from causal_rl.planning.backup import backup_of
+from causal_rl.planning.backup import Backup, backup_of
+from causal_rl.planning.chains import Resolvent, settle
+from causal_rl.planning.solver_methods import Problem, by_elimination, by_policy_iteration, by_sweeps, undiscounted
 from causal_rl.records import Record
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Solution(Record):
-    """Optimal ``values`` (S,), ``q`` (S, A) with -inf for unavailable actions, and an optimal ``policy`` (S,)."""
+    """``values`` (S,) that are within ``error`` of the optimal ones, and a ``policy`` (S,) that is greedy for them."""
 
     values: Floats
-    q: Floats
     policy: Ints
+    error: float
+    method: str
+    _backup: Backup = field(repr=False)
 
+    @cached_property
+    def q(self) -> Floats:
+        """The optimal value of each action, (S, A), with -inf for unavailable ones."""
+        return self._backup.q(self.values)
 
-def _fixed_point(mdp: MDP, reduce: Any, tol: float) -> Floats:
-    backup, values = backup_of(mdp), np.zeros(mdp.n_states)
-    for _ in range(200_000):
-        q = backup.q(values)
-        values, before = reduce(q), values
-        if np.abs(values - before).max() < max(tol * (1 - mdp.discount), 1e-12):
-            return q
-    raise UndefinedValue("The values do not converge.")
+    def __str__(self) -> str:
+        with np.printoptions(precision=6, suppress=True, threshold=12):
+            return f"Solved to {self.error:.1g} by {self.method}\nvalues {self.values}\npolicy {self.policy}"
 
 
 def solve(mdp: MDP, tol: float = 1e-6) -> Solution:
-    q = _fixed_point(mdp, lambda q: q.max(axis=1), tol)
-    return Solution(q.max(axis=1), q, q.argmax(axis=1))
+    """The optimal values to within ``tol``, by a method that suits the model.
+
+    With a discount of 1, raises ``UndefinedValue`` where a value is unbounded. Warns if rounding alone is larger
+    than ``tol``.
+
+    >>> from causal_rl.domains import figure_3_1
+    >>> solve(figure_3_1()).q[0]
+    array([9.1, 6.9])
+    """
+    if not hasattr(tol, "__float__") or not 0 < tol < np.inf:
+        raise InvalidInput(f"tol must be a positive number, not {tol!r}.")
+    backup = backup_of(mdp)
+    table = backup.dynamics.flat()
+    problem = Problem(table.continuing, backup.allowed_rewards, backup.discount, backup.leaky, tol)
+    if backup.discount == 1:
+        found = undiscounted(problem, mdp.states)
+    else:
+        found = by_elimination(problem, table) if isinstance(problem.moves, np.ndarray) else by_sweeps(problem)
+        if found.error > tol:
+            found = by_policy_iteration(problem, found.policy, mdp.states)
+    if found.error > tol:
+        warnings.warn(f"Rounding lets these values be certified only to {found.error:.1g}, not {tol:g}.", stacklevel=2)
+    return Solution(*found, backup)
 
 
 def policy_value(mdp: MDP, policy: Any) -> Floats:
-    """The expected return of a policy from each state, (S,)."""
-    table = policy_table(mdp, policy)
-
-    def mean(q: Floats) -> Any:
-        return (np.where(table > 0, q, 0) * table).sum(axis=1)
-
-    values: Floats = mean(_fixed_point(mdp, mean, 1e-9))
-    return values
+    """A policy's expected return from each state, (S,). ``policy`` is (S, A), or one action for each state."""
+    backup, table = backup_of(mdp), policy_table(mdp, policy)
+    state, action = np.nonzero(table)
+    mixing = sparse.csr_array((table[state, action], (state, state * mdp.n_actions + action)), (len(table), table.size))
+    chain = backup.discount * mixing @ backup.dynamics.flat().continuing
+    rewards = (table * backup.rewards).sum(axis=1)
+    if backup.discount == 1:
+        chain, endless = settle(chain, rewards != 0)
+        if endless.any():
+            raise UndefinedValue(
+                f"The policy has no finite value: from state {mdp.states[int(endless.argmax())]!r} it never ends, "
+                "and its rewards never stop. Use a discount below 1."
+            )
+    return Resolvent(chain).solve(rewards)

@@ -1,0 +1,85 @@
+"""Plan values against pgmpy, and the derivation behind them."""
+
+import numpy as np
+
+import causal_rl as cr
+from benchmarks.harness import COMMAND, Case, shell
+from causal_rl.calculus import recursion
+
+
+def pgmpy_final_state(transitions, steps):
+    """The last state's distribution from state 0, after a plan or after every plan, on a network already cut."""
+    from pgmpy.factors.discrete import TabularCPD
+    from pgmpy.inference import VariableElimination
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    states, actions, _ = transitions.shape
+    network, moves = DiscreteBayesianNetwork(), [f"A{t}" for t in range(steps)]
+    tables = [TabularCPD("S0", states, np.full((states, 1), 1 / states))]
+    for t, move in enumerate(moves):
+        network.add_edges_from([(f"S{t}", move), (f"S{t}", f"S{t + 1}"), (move, f"S{t + 1}")])
+        tables.append(TabularCPD(move, actions, np.full((actions, states), 1 / actions), [f"S{t}"], [states]))
+        tables.append(
+            TabularCPD(f"S{t + 1}", states, transitions.reshape(-1, states).T, [f"S{t}", move], [states, actions])
+        )
+    network.add_cpds(*tables)
+    engine = VariableElimination(network.do(moves))
+
+    def query(plan=None):
+        evidence = {"S0": 0} | ({} if plan is None else dict(zip(moves, plan, strict=True)))
+        wanted = [*(moves if plan is None else []), f"S{steps}"]
+        joint = engine.query(wanted, evidence, show_progress=False)
+        values = joint.values.transpose([joint.variables.index(name) for name in wanted])
+        return values if plan is not None else values * actions**steps
+
+    return query
+
+
+def coupled_template(count):
+    edges = [(f"X{(i + hop) % count}[t]", f"X{i}[t+1]") for i in range(count) for hop in (-1, 0, 1)]
+    edges += [
+        edge for i in range(count) for edge in [("A[t]", f"X{i}[t+1]"), (f"X{i}[t]", "A[t]"), (f"X{i}[t]", "R[t]")]
+    ]
+    return cr.Template(edges), [f"X{i}" for i in range(count)]
+
+
+def derive_afresh(template, state):
+    recursion._derive.cache_clear()
+    return cr.derive_recursion(template, state)
+
+
+def cases():
+    rng = np.random.default_rng(0)
+    for states, steps, targets in [(100, 8, (30, 4)), (10, 4, (None, None)), (1000, 8, (None, None))]:
+        transitions, tail = rng.dirichlet(np.ones(states), (states, 4)), rng.random(states)
+        # pgmpy has no rewards, so both sides value the last state alone. Ours still adds up its rewards of zero.
+        mdp, plan = cr.MDP.from_arrays(transitions, np.zeros((states, 4)), 1.0), rng.integers(4, size=steps).tolist()
+        peer, size = pgmpy_final_state(transitions, steps), f"{states:,} states, k = {steps}"
+        yield Case(
+            "causal_value",
+            size,
+            lambda mdp=mdp, plan=plan, tail=tail: cr.causal_value(mdp, 0, plan, tail),
+            {"pgmpy": lambda peer=peer, plan=plan, tail=tail: peer(plan) @ tail},
+            targets[0],
+            np.isclose,
+        )
+        yield Case(
+            "plan_values",
+            size,
+            lambda mdp=mdp, steps=steps, tail=tail: cr.plan_values(mdp, 0, steps, tail),
+            {"pgmpy": lambda peer=peer, tail=tail: peer() @ tail} if states < 1000 else None,
+            targets[1],
+            np.allclose,
+        )
+    mdp = cr.domains.random_mdp(100, 4, seed=0)
+    policy = cr.epsilon_greedy(cr.solve(mdp).q, 0.1)
+    for steps in (1000, 10_000):
+        plan = rng.integers(4, size=steps).tolist()
+        yield Case("causal_value", f"100 states, k = {steps:,}", lambda plan=plan: cr.causal_value(mdp, 0, plan))
+        yield Case(
+            "conditional_value", f"100 states, k = {steps:,}", lambda p=plan: cr.conditional_value(mdp, 0, p, policy)
+        )
+    for count in (10, 100):
+        coupled = coupled_template(count)
+        yield Case("derive_recursion", f"{count} coupled state variables", lambda t=coupled: derive_afresh(*t))
+    yield Case("derive", "the plain MDP", shell(COMMAND, "derive"), interface="command")

@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import causal_rl as cr
+from causal_rl.cli.log_options import LogColumns, with_log_options
+from causal_rl.cli.output import JsonFlag, show, split_names
+
+
+@with_log_options
+def audit(
+    log: Annotated[Path, typer.Argument(help="A table of steps, or a folder of Parquet parts.")],
+    columns: LogColumns,
+    horizon: Annotated[int, typer.Option(help="The number of actions in a plan.")] = 3,
+    start: Annotated[
+        str | None, typer.Option(help="Start from every visit to this state: a value for each of its columns.")
+    ] = None,
+    discount: Annotated[float, typer.Option(help="The weight of a reward one step later.")] = 1.0,
+    then: Annotated[str, typer.Option(metavar="logged|stop", help="What follows the plan.")] = "logged",
+    history: Annotated[str, typer.Option(metavar="auto|none|full", help="What joins the state.")] = "auto",
+    template: Annotated[Path | None, typer.Option(help="A file with the graph of the process.")] = None,
+    compare: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="PLAN PLAN", help="Also give the difference of two plans.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Draws the folds on which the winner is picked and valued.")] = 0,
+    html: Annotated[Path | None, typer.Option(help="Also write a self-contained report.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Also write the table of plans.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask cluster, for Parquet parts.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rank the plans in a log by their real value, beside how they look.
+
+    Example: causal-rl audit plays.csv --state down,yards_to_go --horizon 3 --html report.html
+    """
+    from causal_rl.cluster import on_cluster
+    from causal_rl.files import write_text
+    from causal_rl.logs.parts import open_logs
+
+    for output in (html, csv):
+        if output and output.resolve() == log.resolve():
+            raise cr.InvalidInput(f"{output} is the log itself. Write the result to another file.")
+    graph = None if template is None else cr.read_graph(template)
+    with on_cluster(scheduler):
+        logs = cr.scan_logs(log, **columns) if scheduler else open_logs(log, **columns)
+        first = split_names(start) if start is not None and logs.states.shape[1] > 1 else start
+        result = cr.audit(logs, horizon, first, discount, then, history, seed, template=graph)  # type: ignore[arg-type]
+    text, data = str(result), result.to_dict()
+    if compare:
+        difference = result.difference(*map(split_names, compare))
+        text += f"\n\nThe first plan less the second is worth {difference}."
+        data["difference"] = vars(difference)
+    if html:
+        result.to_html(html)
+    if csv:
+        table = result.to_frame()
+        # As a JSON list a plan starts with a bracket, so no spreadsheet takes a label for a formula.
+        table["plan"] = [json.dumps(plan, ensure_ascii=False, default=str) for plan in table["plan"]]
+        write_text(csv, table.to_csv(index=False))
+    show(text, data, as_json)

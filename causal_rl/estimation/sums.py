@@ -1,0 +1,128 @@
+"""Sums by key that merge, so that a log can be counted one piece at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from causal_rl.arrays import Floats, Ints, Matrix
+from causal_rl.limits import require_memory
+from causal_rl.logs.logs import Logs
+
+Result = TypeVar("Result")
+
+_CHUNK_ROWS = 1 << 18  # small enough for a chunk's work arrays to stay in cache
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Source(Protocol):
+    """A log, in memory or in parts."""
+
+    @property
+    def states(self) -> Any: ...
+    @property
+    def actions(self) -> tuple[Any, ...]: ...
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+    @property
+    def n_episodes(self) -> int: ...
+    def __len__(self) -> int: ...
+    def map(self, function: Callable[[Logs], Result]) -> Iterator[Result]: ...
+
+
+def fingerprint(columns: Iterable[Ints]) -> Ints:
+    """A 64-bit hash of each row of these integer columns, the same in every process."""
+    mixed: Any = np.uint64(1)
+    for column in columns:
+        mixed = column.astype(np.uint64) + mixed
+        mixed *= _ODD
+        mixed ^= mixed >> np.uint64(29)
+    mixed *= _ODD
+    mixed ^= mixed >> np.uint64(32)
+    hashed: Ints = mixed
+    return hashed
+
+
+def group(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """The number of each row among the distinct rows, and those rows."""
+    code, distinct = pd.factorize(fingerprint(columns))
+    example = np.empty(len(distinct), np.intp)
+    example[code] = np.arange(len(code))
+    return code, np.stack([column[example] for column in columns], axis=1)
+
+
+def added(row: Ints, column: Ints, weights: Floats | None, shape: tuple[int, int]) -> Matrix:
+    """A sparse matrix with the total weight, or else the count, of each pair of row and column."""
+    if shape[0] * shape[1] <= 2 * len(row):
+        return sparse.csr_array(np.bincount(row * shape[1] + column, weights, shape[0] * shape[1]).reshape(shape) * 1.0)
+    weights = np.ones(len(row)) if weights is None else weights
+    return sparse.csr_array((weights, (row.astype(np.int32), column.astype(np.int32))), shape)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Row i of each sparse matrix in ``totals`` belongs to row i of ``keys``."""
+
+    keys: Ints
+    totals: tuple[Matrix, ...]
+
+    @property
+    def size(self) -> int:
+        return self.keys.size + sum(int(total.nnz) for total in self.totals)
+
+    @classmethod
+    def merge(cls, parts: Sequence["Sums"]) -> "Sums":
+        if len(parts) == 1:
+            return parts[0]
+        require_memory(
+            40 * sum(part.size for part in parts),
+            "The table of this log's transitions",
+            "Use a coarser state or less history.",
+        )
+        code, keys = group(list(np.concatenate([part.keys for part in parts]).T))
+        gather = added(code, np.arange(len(code)), None, (len(keys), len(code)))
+        stacks = zip(*(part.totals for part in parts), strict=True)
+        return cls(keys, tuple(gather @ sparse.vstack(stack, format="csr") for stack in stacks))
+
+    def sorted(self) -> "Sums":
+        order = np.lexsort(self.keys.T[::-1])
+        return Sums(self.keys[order], tuple(total[order] for total in self.totals))
+
+
+def summed(source: Source, count: Callable[[Logs], tuple[Sums, ...]]) -> tuple[Sums, ...]:
+    """Apply ``count`` to every piece of a log, wherever the pieces are, and merge the results."""
+    merged = _merged(source.map(lambda piece: _merged(map(count, _chunks(piece)))))
+    return tuple(sums.sorted() for sums in merged)
+
+
+def _merged(results: Iterable[tuple[Sums, ...]]) -> tuple[Sums, ...]:
+    pending: list[tuple[Sums, ...]] = []
+    sizes: list[int] = []
+    for result in results:
+        pending.append(result)
+        sizes.append(sum(sums.size for sums in result))
+        # Waiting until the new entries outweigh the merged ones keeps both the time and the memory linear.
+        if sum(sizes[1:]) > max(sizes[0], 2_000_000):
+            pending = [tuple(map(Sums.merge, zip(*pending, strict=True)))]
+            sizes = [sum(sums.size for sums in pending[0])]
+    return tuple(map(Sums.merge, zip(*pending, strict=True)))
+
+
+def _chunks(logs: Logs) -> Iterator[Logs]:
+    cuts = np.unique([*np.searchsorted(logs.offsets, np.arange(0, len(logs), _CHUNK_ROWS)), logs.n_episodes])
+    for first, last in pairwise(cuts):
+        rows, episodes = slice(logs.offsets[first], logs.offsets[last]), slice(first, last)
+        yield replace(
+            logs,
+            offsets=logs.offsets[first : last + 1] - logs.offsets[first],
+            state=logs.state[rows],
+            action=logs.action[rows],
+            reward=logs.reward[rows],
+            final_state=logs.final_state[episodes],
+            terminated=logs.terminated[episodes],
+            episodes=logs.episodes[episodes],
+        )

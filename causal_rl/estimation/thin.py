@@ -1,0 +1,85 @@
+"""What a thin cell may hide: outcomes that it has not shown, though the log makes them plausible."""
+
+import numpy as np
+
+from causal_rl.arrays import Floats
+from causal_rl.estimation.counts import BEST, WORST, CountModel, ratio
+from causal_rl.estimation.sums import group
+
+# With fewer rows than this, a state may do what any state did, and a reward is not yet known to be constant.
+_ENOUGH_ROWS = 20
+# As in the Agresti-Coull interval, z^2 / 2 imagined rows at each extreme, here shared out among the cells.
+_IMAGINED_ROWS = 1.92
+DOUBT = 0.5
+
+
+def reward_variances(model: CountModel) -> Floats:
+    """The variance of the reward within each kind of transition."""
+    squares = model.tally.squares
+    if squares is None:
+        return np.zeros(len(model.count))
+    return np.maximum(ratio(squares, model.count) - model.reward**2, 0)
+
+
+class Extremes:
+    """A cell may lead wherever any action has led from its state, with any reward that the log leaves open."""
+
+    def __init__(self, model: CountModel) -> None:
+        self.model = model
+        tally, order = model.tally, model.by_context
+        self._contexts, self._first = np.unique(tally.context[order], return_index=True)
+        self._thin = model.visits.sum(axis=1) < _ENOUGH_ROWS
+        self._following = np.maximum(tally.following[order], 0)
+        self._carried = model.backup.discount * model.goes_on[order, None]
+        # A reward is `anchor` of the cell that is in doubt, plus what a kind paid beyond the anchor of its own cell.
+        self.anchor = model.mean_reward
+        beyond = model.reward - model.mean_reward.ravel()[model.cell]
+        if tally.survey.levels is None:
+            noise = 2 * self._reward_noise()
+            rewards = [beyond - noise, beyond + noise]
+        elif self._rewards_are_fixed():
+            rewards = [beyond, beyond]
+        else:
+            self.anchor = np.zeros(model.shape)
+            survey = tally.survey
+            rewards = [np.where(model.goes_on, survey.going_on[side], survey.ending[side]) for side in (WORST, BEST)]
+        self._rewards = [reward[order, None] for reward in rewards]
+
+    def _reward_noise(self) -> float:
+        model = self.model
+        variances, repeats = reward_variances(model), model.count.sum() - len(model.count)
+        if repeats >= _ENOUGH_ROWS:
+            return float(np.sqrt(model.count @ variances / repeats))
+        around_mean = (model.reward - np.average(model.reward, weights=model.count)) ** 2
+        return float(np.sqrt(np.average(variances + around_mean, weights=model.count)))
+
+    def _rewards_are_fixed(self) -> bool:
+        """Whether no transition has paid two amounts, while well-tried ones differ from each other."""
+        model = self.model
+        transitions = group([model.cell, model.tally.following])[1]
+        well_tried = np.unique(model.tally.level[model.count >= _ENOUGH_ROWS])
+        return len(transitions) == len(model.cell) and len(well_tried) > 1
+
+    def of(self, later: Floats) -> tuple[Floats, Floats]:
+        """The worst and best outcome from each context, less the anchor, given the values (S, P) that follow."""
+        carried = self._carried * later[self._following]
+        found = []
+        for rewards, extreme in zip(self._rewards, (np.minimum, np.maximum), strict=True):
+            own = extreme.reduceat(rewards + carried, self._first, axis=0)
+            outcome = np.zeros_like(later)
+            outcome[self._contexts] = own
+            outcome[self._thin] = extreme.reduce(own, axis=0)
+            found.append(outcome)
+        return found[WORST], found[BEST]
+
+
+def allowance(down: Floats, up: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    """The shift and the added variance of P estimates.
+
+    ``down`` and ``up`` (cells, P) are how far each would move if all the ``rows`` of a cell had its worst or its
+    best outcome.
+    """
+    potential = (down + up) ** 2 / rows[:, None]
+    imagined = _IMAGINED_ROWS * ratio(potential, potential.sum(axis=0))
+    shift = ((up - down) * imagined / (rows[:, None] + 2 * imagined)).sum(axis=0)
+    return shift, DOUBT * (potential / rows[:, None]).sum(axis=0)
