@@ -144,7 +144,7 @@ def exploration(seed: int) -> dict[str, Any]:
 
 def with_irrelevant(experience: pd.DataFrame, seed: int, count: int = 20) -> pd.DataFrame:
     """Add relations that cause nothing, in shuffled order. Half are true ones with 10% of their flags flipped."""
-    rng, rows = np.random.default_rng(seed), len(experience)
+    rng, rows = np.random.default_rng([seed, 1]), len(experience)  # not the environment's stream
     columns = {name: experience[name].to_numpy() for name in RELATIONS}
     for number in range(count):
         if number < count // 2:

@@ -25,7 +25,7 @@ class Numbering:
         elif isinstance(space, spaces.Tuple):
             parts = enumerate(space.spaces)
         elif isinstance(space, spaces.MultiDiscrete):
-            parts = ((at, spaces.Discrete(space.nvec[at], start=space.start[at])) for at in np.ndindex(space.shape))
+            parts = ((at, spaces.Discrete(n, start=space.start.item(at))) for at, n in np.ndenumerate(space.nvec))
         elif isinstance(space, spaces.MultiBinary):
             parts = ((at, spaces.Discrete(2)) for at in np.ndindex(space.shape))
         else:

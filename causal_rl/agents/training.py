@@ -132,10 +132,13 @@ def train(
         horizon = min(max(500, states, world.time_limit), MAX_STEPS)
     horizon = whole_number(horizon, "horizon", least=1, most=MAX_STEPS)
     span = 1 / max(1 - world.discount, 1 / max(horizon, _LONGEST_SPAN))
-    rates = *_step_sizes(alpha, span), *_exploration(epsilon)
-    settings = Settings(kind, lookahead, world.discount, span, *rates, steps, horizon)
+    epsilons = _exploration(epsilon)
     code = np.min_scalar_type(actions)
     choices, plans = make_tables(kind, lookahead, states, actions, points * states * code.itemsize)
+    # A visit to a state and action updates just one of the conditional agent's plans, though by k steps at once.
+    visits = actions ** (lookahead - 1) / lookahead if kind == CONDITIONAL else 1.0
+    rates = _step_sizes(alpha, max(visits, 1.0) * min(span, _LONGEST_SPAN))
+    settings = Settings(kind, lookahead, world.discount, span, *rates, *epsilons, steps, horizon)
 
     cost = 20 + (actions * lookahead if kind in (Q, CONDITIONAL) else 3 * actions ** (lookahead - 1))
     stride = max(min(_CELLS_A_CALL // cost, _STEPS_A_CALL), 1)
@@ -170,7 +173,7 @@ def _step_sizes(alpha: float | None, span: float) -> tuple[float, float, float]:
     with the span, where the plain mean, c = 1, would take exponentially long.
     """
     if alpha is None:
-        return 3 * min(span, _LONGEST_SPAN), 1.0, 0.02
+        return 3.0 * span, 1.0, 0.02
     if fraction(alpha, "alpha") == 0:
         raise InvalidInput("With alpha = 0 nothing is learned. Give a step size above 0, or none for the default.")
     return 1e100, float(alpha), float(alpha)

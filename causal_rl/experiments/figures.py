@@ -91,6 +91,7 @@ def _scatter(data: Any) -> Figure:
         for panel, (number, part) in zip(row, groups, strict=True):
             colour, middle = _STYLES[estimate]["color"], part["realised"].mean()
             panel.scatter(part["realised"], part[estimate], s=5, color=colour, alpha=0.3, linewidths=0)
+            panel.locator_params(nbins=5, integer=True)
             panel.axline((middle, middle), slope=1, color="black", linewidth=1, label="no bias")
             panel.axline((middle, part[estimate].mean()), slope=1, color="0.3", linestyle="--", label="mean bias")
             panel.set(**({"title": f"MDP {number}"} if estimate == ESTIMATES[0] else {"xlabel": "Realised return"}))

@@ -29,7 +29,7 @@ class Result(Record):
 
 
 def _cell(value: object) -> str:
-    return ("" if np.isnan(value) else f"{value:.4g}") if isinstance(value, float) else str(value)
+    return ("" if np.isnan(value) else f"{round(value, 6):.4g}") if isinstance(value, float) else str(value)
 
 
 def stream(*key: int) -> int:

@@ -40,7 +40,8 @@ def sample(mdp: MDP, policy: Any, episodes: int = 1000, horizon: int = 20, seed:
     can_end = simulator.outcomes.ends.any()
     require(episodes * (24 + _ROW_BYTES * (2 if can_end else horizon)))
     offsets, final, ended = np.zeros(episodes + 1, np.int64), np.empty(episodes, np.int32), np.empty(episodes, bool)
-    blocks, done = [], 0
+    blocks: list[list[Any]] = []
+    done = 0
     while done < episodes:
         first, room = int(offsets[done]), (episodes - done) * horizon
         if can_end:

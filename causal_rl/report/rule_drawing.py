@@ -20,7 +20,8 @@ def draw_rule(rule: Rule) -> Drawing:
     Edges into one node are joined by AND. A condition of several terms gets a node for each, and those are joined by
     OR. The title states the rule, so the picture does not rest on colour alone.
     """
-    edges, colours, taken = [], {}, [*rule.parents, rule.node]
+    colours: dict[tuple[str, str], str] = {}
+    edges, taken = [], [*rule.parents, rule.node]
     for number, term in enumerate(rule.terms, 1):
         head = rule.node
         if len(rule.terms) > 1:

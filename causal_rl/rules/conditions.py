@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from causal_rl.arrays import Ints
-from causal_rl.rules.bits import Bits, Cover, Sample, group, pack
+from causal_rl.rules.bits import Bits, Cover, Sample, group, length, pack
 from causal_rl.rules.exact import ExactSearch
 from causal_rl.rules.noisy import Evidence
 
-# In nats: how much longer than the outcomes it explains an exact rule may be, in a table that shows no noise.
+# In nats: how much longer than a noisy account an exact one may be, in a table that shows no noise.
 ALLOWANCE = 10.0
 
 
@@ -39,6 +39,7 @@ class Trials:
         self.sample, self.outcomes = Sample(situations, relations), outcomes
         self.effects: list[int] = np.flatnonzero(np.bincount(outcomes)).tolist()
         self.evidence = [Evidence(self.sample, pack(outcomes == effect)) for effect in self.effects]
+        self._noisy: dict[float, list[Condition]] = {}
 
     @cached_property
     def _groups(self) -> tuple[Ints, Ints]:
@@ -55,18 +56,39 @@ class Trials:
         """Exact conditions where the rows support them, and otherwise conditions with chances."""
         if self.clash:
             return self.noisy(price)
-        # Situations that recur without a clash rule out noise, and a full truth table leaves nothing to predict.
+        exact = self._plausibly_exact
+        if exact and (self._settled or self._description(exact) <= allowance):
+            return exact
+        noisy = self.noisy(price)
+        return exact if exact and self._description(exact) <= self._description(noisy) + allowance else noisy
+
+    @property
+    def _settled(self) -> bool:
+        """Situations that recur without a clash rule out noise, and a full truth table leaves nothing to predict."""
         distinct = len(self._groups[1])
-        settled = self.sample.size >= 3 * distinct or distinct == 2**self.sample.relations
-        return self.exact(math.inf if settled else allowance) or self.noisy(price)
+        return bool(self.sample.size >= 3 * distinct or distinct == 2**self.sample.relations)
+
+    @cached_property
+    def _plausibly_exact(self) -> list[Condition] | None:
+        return self.exact(math.inf if self._settled else ALLOWANCE)
+
+    def _description(self, conditions: list[Condition]) -> float:
+        """The nats that state the rules and the outcomes that they leave open. The others imply the longest rule."""
+        costs = [
+            length(condition.cover) * math.log(2 * self.sample.relations or 1) + evidence.surprise(condition.cover)
+            for condition, evidence in zip(conditions, self.evidence, strict=True)
+        ]
+        return sum(sorted(costs)[:-1])
 
     def noisy(self, price: float) -> list[Condition]:
+        if price in self._noisy:
+            return self._noisy[price]
         options = []
         for evidence in self.evidence:
             cover = evidence.likeliest(price)
             rows, close = self.sample.covered(cover), evidence.beliefs(cover)[1]
             options.append([cover, *(rival for rival in close if (self.sample.covered(rival) == rows).all())])
-        return [Condition(ties[0], "noisy") for ties in _sharing_relations(options)]
+        return self._noisy.setdefault(price, [Condition(ties[0], "noisy") for ties in _sharing_relations(options)])
 
     def exact(self, allowance: float = math.inf) -> list[Condition] | None:
         """The smallest conditions that fit rows without a clash, or None if there are no short ones."""

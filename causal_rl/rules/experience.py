@@ -10,7 +10,7 @@ import pandas as pd
 from causal_rl.arrays import Bools, Floats, Ints
 from causal_rl.errors import InvalidInput, TooLarge, unknown
 from causal_rl.graph.graph import names
-from causal_rl.logs.table_files import as_flags, read_table
+from causal_rl.logs.table_files import as_flags, as_numbers, locate, read_table
 from causal_rl.rules.rule import Label
 
 MAX_RELATIONS = 2_000
@@ -38,8 +38,8 @@ class Experience:
 
     def __init__(self, source: Any, relations: str | Iterable[str] | None = None) -> None:
         is_frame = isinstance(source, pd.DataFrame)
-        self._frame = source if is_frame else read_table(source)
-        self._name = "The experience" if is_frame else str(source)
+        self._frame = read_table(source, expected=("action", "effect", "reward"))
+        self._name = "The data frame" if is_frame else str(source)
         self.rows = len(self._frame)
         if not self.rows:
             raise InvalidInput(f"{self._name} has no rows.")
@@ -76,22 +76,18 @@ class Experience:
         labels = [_label(value) for value in distinct.tolist()]
         numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
         if codes.min() < 0 or "" in numbers:
-            row = np.flatnonzero(np.array([*(label == "" for label in labels), True])[codes])[0]
-            raise InvalidInput(f"{self._name} has no {name} in data row {row + 1}. Fill it in, or remove the row.")
+            row = int(np.array([*(label == "" for label in labels), True])[codes].argmax())
+            raise InvalidInput(f"{self.place(row)}: the {name} is missing. Fill it in, or remove the row.")
         if len(numbers) < len(labels):
             codes = np.array([numbers[label] for label in labels])[codes]
         return Coded(codes, list(numbers))
 
     def rewards(self) -> Floats:
-        column = self._column("reward")
-        rewards: Floats = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-        if not np.isfinite(rewards).all():
-            row = int(np.isfinite(rewards).argmin())
-            found = "missing" if pd.isna(column.iloc[row]) else repr(str(column.iloc[row]))
-            raise InvalidInput(
-                f"{self._name}: the reward in data row {row + 1} is {found}. It must be a finite number."
-            )
-        return rewards
+        return as_numbers(self._column("reward"))
+
+    def place(self, row: int) -> str:
+        """Where a row is, such as ``steps.csv, line 12``."""
+        return locate(self._frame, row)
 
     def _column(self, name: str) -> Any:
         if name not in self._places:

@@ -12,9 +12,9 @@ from causal_rl.errors import InvalidInput, TooLarge, unknown
 from causal_rl.limits import fraction
 from causal_rl.progress import track
 from causal_rl.rules.bits import Cover, Sample, count, situations_of
-from causal_rl.rules.conditions import ALLOWANCE, Condition, Trials, literal_price
+from causal_rl.rules.conditions import Condition, Trials, literal_price
 from causal_rl.rules.exact import MAX_TERMS
-from causal_rl.rules.experience import Experience
+from causal_rl.rules.experience import Coded, Experience
 from causal_rl.rules.noisy import Evidence
 from causal_rl.rules.rule import Label, Literal, Rule, Terms, Variation
 from causal_rl.rules.rule_set import Rules
@@ -54,22 +54,16 @@ def learn_rules(
     groups = np.split(order, np.bincount(actions.codes).cumsum()[:-1])
     tried = [Trials(situations.take(rows, axis=0), effects.codes[rows], len(table.relations)) for rows in groups]
     price = literal_price(len(table.relations), pairs, level)
-    allowance = 0.0 if method == "auto" and any(trials.clash for trials in tried) else ALLOWANCE
+    if method in ("exact", "published"):
+        for rows, trials in zip(groups, tried, strict=True):
+            if trials.clash:
+                raise _contradiction(table, actions, effects, rows[list(trials.clash)].tolist())
+    found = [_conditions(trials, method, price) for trials in track(tried, "Learning")]
+    if method == "auto" and any(conditions[0].method == "noisy" for conditions in found):
+        # Noise in one action makes it likelier in the others, so exact rules lose the benefit of the doubt.
+        found = [trials.automatic(price, allowance=0.0) for trials in tried]
     rules = []
-    for action, rows, trials in track(zip(actions.labels, groups, tried, strict=True), "Learning", len(tried)):
-        if method in ("exact", "published") and trials.clash:
-            one, other = rows[list(trials.clash)]
-            raise InvalidInput(
-                f"The experience contradicts itself: data rows {one + 1} and {other + 1} have the same relations and "
-                f"the action {action!r}, but the effects {effects.labels[effects.codes[one]]!r} and "
-                f"{effects.labels[effects.codes[other]]!r}. Add the relation that tells them apart, or if the effects "
-                "are noisy use the method 'auto'."
-            )
-        conditions = _conditions(trials, method, price, allowance)
-        if conditions is None:
-            raise TooLarge(
-                f"No rule of at most {MAX_TERMS} terms fits {action!r}. If it is noisy, use the method 'auto'."
-            )
+    for action, rows, trials, conditions in zip(actions.labels, groups, tried, found, strict=True):
         earned = None if rewards is None else np.bincount(trials.outcomes, rewards[rows])
         for effect, evidence, condition in zip(trials.effects, trials.evidence, conditions, strict=True):
             reward = None if earned is None else float(earned[effect] / evidence.hits)
@@ -77,12 +71,22 @@ def learn_rules(
     return Rules(sorted(rules, key=lambda rule: (str(rule.action), str(rule.effect))), table.relations)
 
 
-def _conditions(trials: Trials, method: str, price: float, allowance: float) -> list[Condition] | None:
+def _conditions(trials: Trials, method: str, price: float) -> list[Condition]:
     if method == "auto":
-        return trials.automatic(price, allowance)
+        return trials.automatic(price)
     if method == "noisy":
         return trials.noisy(price)
-    return trials.exact() if method == "exact" else trials.eliminated()
+    if conditions := trials.exact() if method == "exact" else trials.eliminated():
+        return conditions
+    raise TooLarge(f"No rule of at most {MAX_TERMS} terms fits. If the effects are noisy, use the method 'auto'.")
+
+
+def _contradiction(table: Experience, actions: Coded, effects: Coded, rows: list[int]) -> InvalidInput:
+    one, other = (f"{effects.labels[effects.codes[row]]!r} ({table.place(row)})" for row in rows)
+    return InvalidInput(
+        f"The experience contradicts itself: under the same relations, {actions.labels[actions.codes[rows[0]]]!r} has "
+        f"the effects {one} and {other}. Add the relation that tells them apart, or for noise use the method 'auto'."
+    )
 
 
 def _rule(

@@ -46,6 +46,10 @@ class Evidence:
         starts = dict.fromkeys([(), tidy(prefix), tidy(branched)])
         return max((self._climb(start, price) for start in starts), key=lambda c: self._score(c, price)) or ((),)
 
+    def surprise(self, cover: Cover) -> float:
+        """The negative log-likelihood of the outcomes under a condition: zero if it fits exactly."""
+        return float(-log_likelihood(self.hits, self.sample.size)) - self._fit(cover)
+
     def beliefs(self, cover: Cover) -> tuple[dict[int, float], list[Cover]]:
         """The belief in each literal, and the rules one swap away that fit about as well.
 

@@ -56,7 +56,7 @@ class Algorithm1:
         visits = [min(counts) for counts in zip(*(entry.visits for entry in entries), strict=True)]
         if (fewest := min(visits)) < self.m:
             return rng.choice([action for action, count in enumerate(visits) if count == fewest])
-        # An action whose sets are all struck out has no known value. It ties with the best, or the walk could get stuck.
+        # An action whose sets are all struck out has no known value. It ties with the best, lest the walk get stuck.
         values = [_value(entries, action) for action in range(len(visits))]
         best = max((value for value in values if value is not None), default=None)
         return rng.choice([action for action, value in enumerate(values) if value in (best, None)])

@@ -125,7 +125,8 @@ class Rule(Record):
 
     def _notes(self) -> Iterable[str]:
         for inside, literals, probability in self.variations:
-            yield f"{'within' if inside else 'outside'} that, the chance is {probability:.3g} if {in_words((literals,))}"
+            side = "within" if inside else "outside"
+            yield f"{side} that, the chance is {probability:.3g} if {in_words((literals,))}"
         if unsure := [f"{literal} ({belief:.2f})" for literal, belief in self.beliefs.items() if belief < 0.95]:
             yield f"weak belief in: {_listed(unsure)}"
         if self.rivals:

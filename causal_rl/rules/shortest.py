@@ -12,7 +12,7 @@ from causal_rl.planning.solver import solve
 def fewest_steps(moves: Matrix, final: Floats) -> tuple[Floats, Ints]:
     """Each state's expected steps, infinite where no policy is sure to end, and an action that achieves them.
 
-    ``moves`` is (S * A, S). ``final`` has the steps still charged in the states where the search ends, and NaN elsewhere.
+    ``moves`` is (S * A, S). ``final`` has the steps still charged where the search ends, and NaN elsewhere.
     """
     states = len(final)
     ended, widths = ~np.isnan(final), np.diff(moves.indptr)

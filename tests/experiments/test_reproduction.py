@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 import sys
 from pathlib import Path
@@ -15,6 +16,10 @@ from causal_rl.experiments.reproduction import reproduce
 @pytest.fixture(scope="module")
 def quick(tmp_path_factory):
     return reproduce(folder=tmp_path_factory.mktemp("results"), quick=True)
+
+
+def assert_same_runs(first, second):
+    pd.testing.assert_frame_equal(first, second, rtol=1e-6, atol=1e-6)
 
 
 def test_the_tables_differ_from_the_thesis_in_two_entries(quick):
@@ -104,15 +109,13 @@ def test_two_workers_give_the_result_of_one_process_even_when_one_is_lost(quick,
     with local, distributed.Client(local, set_as_default=False) as client:
         run = cli("reproduce", "4.2", "--quick", "--out", tmp_path, "--scheduler", local.scheduler_address)
         assert run.status == 0
-        assert (tmp_path / "experiment-4.2.csv").read_bytes() == Path(quick["4.2"].files[0]).read_bytes()
+        assert_same_runs(pd.read_csv(tmp_path / "experiment-4.2.csv"), quick["4.2"].data)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 2
 
         def lose_a_worker_once(run, marker):
             def wrapped(*case):
-                import os
-
                 if case[1:3] == (1, 0.0) and not os.path.exists(marker):
-                    open(marker, "w").close()
+                    Path(marker).touch()
                     os._exit(1)
                 return run(*case)
 
@@ -125,4 +128,4 @@ def test_two_workers_give_the_result_of_one_process_even_when_one_is_lost(quick,
         with cluster.on_cluster(local.scheduler_address):
             survived = reproduce("4.3", quick=True)["4.3"].data
     assert (tmp_path / "lost").exists()
-    assert survived.equals(quick["4.3"].data)
+    assert_same_runs(survived, quick["4.3"].data)

@@ -71,6 +71,7 @@ def test_the_default_recovers_a_rule_without_being_told_of_noise(shape, chance, 
     frame, (holds, condition) = coins(6000, columns), SHAPES[shape]
     happens = np.random.default_rng(1).random(len(frame)) < np.where(holds(frame), chance, otherwise)
     rule = cr.learn_rules(experience(frame, happens))["go", "yes"]
+    assert rule.condition.free_symbols == condition.free_symbols
     assert same(rule.condition, condition)
     assert rule.probability == pytest.approx(happens[holds(frame)].mean())
     assert rule.otherwise == pytest.approx(otherwise, abs=0.02)
@@ -125,7 +126,7 @@ def test_a_chance_with_three_levels_is_kept():
 @pytest.mark.parametrize("method", ["exact", "published"])
 def test_contradictions_name_their_rows(method):
     frame = experience(pd.DataFrame({"a": [True, False, True]}), [True, False, False])
-    with pytest.raises(cr.InvalidInput, match=r"rows 1 and 3 .* 'go'.* 'yes' and 'no'"):
+    with pytest.raises(cr.InvalidInput, match=r"'go' has the effects 'yes' .*row 0.* and 'no' .*row 2"):
         cr.learn_rules(frame, method)
 
 
@@ -135,8 +136,8 @@ def test_contradictions_name_their_rows(method):
         (lambda f: f.assign(a=range(len(f))), "'a'.*must be Boolean"),
         (lambda f: f.assign(a=[None, *f.a[1:]]), "'a'.*must be Boolean"),
         (lambda f: f.drop(columns="effect"), "no column 'effect'"),
-        (lambda f: f.assign(action=[*f.action[1:], None]), "no action in data row 10"),
-        (lambda f: f.assign(reward="lots"), "reward in data row 1 is 'lots'"),
+        (lambda f: f.assign(action=[*f.action[1:], None]), "row 9: the action is missing"),
+        (lambda f: f.assign(reward="lots"), "row 0.*'lots'"),
         (lambda f: f.assign(Action="go"), "two columns called 'action'"),
         (lambda f: f[:0], "no rows"),
     ],
