@@ -65,7 +65,7 @@ class Check(Record):
     def __str__(self) -> str:
         if self.shift is None:
             return f"{self.history}: not checked, as the log has too many such histories"
-        fit = "" if self.fit is None else f"p = {self.fit:.2g} that it predicts nothing more; "
+        fit = "" if self.fit is None else f"test of fit p = {self.fit:.2g}; "
         moved = f"a value moves by {number(self.shift)} (p = {self.p_value:.2g})"
         return f"{self.history}: {fit}{moved}{'; this history is used' * self.used}"
 

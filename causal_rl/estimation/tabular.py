@@ -24,6 +24,7 @@ from causal_rl.planning.search import search_plans
 _BATCH_ENTRIES = 1 << 20
 _LISTING_WORK = 50_000_000
 _SEARCH_NODES = 20_000
+_MORE_ROWS = 100
 _MOST_KINDS = 1_000_000
 
 
@@ -93,12 +94,12 @@ class Tabular:
         return confounded_bound(self.model, plan, strengths, side)
 
     def needs(self, plan: Plan) -> tuple[Need, ...]:
-        """The cells where the plan is most often, for the fewest rows."""
+        """The cells where some more rows would take most off the variance of the plan's value."""
         model = self.model
         reach = np.zeros(model.shape)
         for belief, action in zip(Rollout.of_plans(model, np.array([plan])).beliefs, plan, strict=False):
             reach[:, action] += belief[:, 0]
-        urgency = (reach / np.sqrt(model.visits + 0.25))[:-1]
+        urgency = (reach * np.sqrt(1 / (model.visits + 0.25) - 1 / (model.visits + _MORE_ROWS)))[:-1]
         reached = np.flatnonzero(urgency)
         top = reached[np.argsort(-urgency.ravel()[reached].round(12), kind="stable")[:5]]
         return tuple(

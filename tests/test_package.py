@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from causal_rl.files import replacing
+
+HEAVY = {"numpy", "scipy", "pandas", "sympy", "numba", "networkx", "matplotlib", "pgmpy", "sklearn", "gymnasium"}
+
+
+def python(code, **options):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, **options).stdout
+
+
+def loaded_by(code):
+    return HEAVY.intersection(python(f"import sys, causal_rl as cr; {code}; print(*sys.modules)").split())
+
+
+def test_importing_loads_nothing_heavy():
+    assert loaded_by("pass") == set()
+
+
+def test_small_jobs_start_no_compiler(root):
+    log = str(root / "examples" / "nfl_2018_series.csv")
+    jobs = "m = cr.from_gymnasium('Taxi-v4'); cr.sample(m, cr.solve(m).policy, 20); cr.best_plan(m, 328, 3)"
+    assert "numba" not in loaded_by(f"{jobs}; str(cr.audit(cr.read_logs({log!r}, state=['down', 'yards_to_go'])))")
+
+
+def test_the_wheel_works_where_nothing_can_be_written(root, tmp_path):
+    from hatchling.builders.wheel import WheelBuilder
+
+    (wheel,) = WheelBuilder(str(root)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name.split("/")[0].split("-")[0] for name in archive.namelist()} == {"causal_rl"}
+        assert "causal_rl/py.typed" in archive.namelist()
+        archive.extractall(tmp_path / "site")
+    # A file in the place of each cache folder stops even a superuser from making it.
+    for blocked in (tmp_path / "site" / "causal_rl" / "graph" / "__pycache__", tmp_path / "home"):
+        blocked.touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(tmp_path / "home"))
+    code = (
+        "import causal_rl as cr; from causal_rl.graph.separation import _open_walk; _open_walk.sized(1e9); "
+        "print(cr.__file__, cr.audit(cr.sample(cr.domains.figure_3_1(), [0, 0, 1, 0], 50), 2).to_html())"
+    )
+    printed = python(code, cwd=tmp_path / "site", env=os.environ | homes)
+    assert printed.startswith(str(tmp_path / "site")) and "</html>" in printed
+
+
+def test_an_interrupt_leaves_the_old_file_whole(tmp_path):
+    (target := tmp_path / "report.html").write_text("old")
+    with pytest.raises(KeyboardInterrupt), replacing(target) as scratch:
+        scratch.write_text("half")
+        raise KeyboardInterrupt
+    assert list(tmp_path.iterdir()) == [target] and target.read_text() == "old"
