@@ -1,6 +1,5 @@
 """How one benchmark is stated and measured."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -38,17 +37,22 @@ class Process:
     peak_bytes: int
 
 
+# A process's peak size starts at its parent's, so a small launcher stands between the benchmark and the command.
+_LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{usage.ru_maxrss}", end="")
+sys.exit(status != 0)
+"""
+
+
 def shell(*words: object) -> Callable[[], Process]:
     """A call that runs a command in a new process."""
 
     def run() -> Process:
-        with subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE, text=True) as child:
-            assert child.stdout is not None
-            output = child.stdout.read()
-            _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise RuntimeError(f"{words} failed")
-        return Process(output, usage.ru_maxrss * 1024)
+        launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, words)]
+        output, _, kilobytes = subprocess.check_output(launch, text=True).rpartition("\n")
+        return Process(output, int(kilobytes) * 1024)
 
     return run
 
