@@ -8,11 +8,10 @@ import numpy as np
 from causal_rl.arrays import Bools, Floats, Ints
 from causal_rl.errors import UndefinedValue
 from causal_rl.estimation.question import Question
-from causal_rl.estimation.sums import added
 from causal_rl.estimation.tally import END, Tally
 from causal_rl.model.dynamics import Outcomes, Table
 from causal_rl.planning.backup import Backup, compile_backup
-from causal_rl.planning.chains import Resolvent, settle
+from causal_rl.planning.chains import Resolvent, mixing, settle
 
 WORST, BEST = 0, 1
 
@@ -58,12 +57,12 @@ class CountModel:
         # A cut-off row with no next state tells that the episode went on. The cell's other rows tell where to.
         self.goes_on = tally.following != END
         blind = tally.following == self.shape[0] - 1
-        sighted = self.by_cell(self.count * (self.goes_on & ~blind)).ravel()[self.cell]
-        going = self.by_cell(self.count * self.goes_on).ravel()[self.cell]
-        self.reweight = np.where(self.goes_on & (sighted > 0), ratio(going, sighted) * ~blind, 1.0)
-        self.cell_visits = self.visits.ravel()[self.cell]
-        self.going_chance = ratio(going, self.cell_visits)
-        self.chance = ratio(self.count * self.reweight, self.cell_visits)
+        self.reweight = np.ones(len(blind))
+        if blind.any():
+            sighted = self.by_cell(self.count * (self.goes_on & ~blind)).ravel()[self.cell]
+            going = self.by_cell(self.count * self.goes_on).ravel()[self.cell]
+            self.reweight = np.where(self.goes_on & (sighted > 0), ratio(going, sighted) * ~blind, 1.0)
+        self.chance = self.count * self.reweight / np.maximum(self.visits, 1).ravel()[self.cell]
         self.mean_reward = ratio(self.by_cell(self.count * self.reward), self.visits)
 
     def by_cell(self, weights: Floats) -> Floats:
@@ -75,13 +74,25 @@ class CountModel:
         return np.flatnonzero(self.tally.counts.sum(axis=0) * self.chosen)
 
     @cached_property
-    def by_context(self) -> Ints:
-        """The order that sorts the kinds by context."""
-        return np.argsort(self.cell, kind="stable")
+    def reward_variances(self) -> Floats:
+        """The variance of the reward within each kind of transition."""
+        if self.tally.squares is None:
+            return np.zeros(len(self.count))
+        return np.maximum(ratio(self.tally.squares, self.count) - self.reward**2, 0)
+
+    @cached_property
+    def _listed(self) -> Ints:
+        """The kind of each of the table's outcomes."""
+        order = self.tally.by_context
+        return order[self.chance[order] > 0]
+
+    @cached_property
+    def outcome_variances(self) -> Floats:
+        return self.reward_variances[self._listed]
 
     @cached_property
     def table(self) -> Table:
-        order = self.by_context[self.chance[self.by_context] > 0]
+        order = self._listed
         offsets = np.searchsorted(self.cell[order], np.arange(self.visits.size + 1))
         # Reweighting must not move a cell's mean reward.
         reward = self.reward + (self.mean_reward - self.by_cell(self.chance * self.reward)).ravel()[self.cell]
@@ -109,10 +120,8 @@ class CountModel:
         contexts = self.shape[0]
         if self.question.then == "stop":
             return Tail(np.zeros(contexts), np.zeros(contexts), (0.0, 0.0), self.policy, None)
-        tally, backup = self.tally, self.backup
-        going = self.goes_on & (self.chance > 0)
-        flow = backup.discount * self.chance * self.policy.ravel()[self.cell]
-        moves = added(tally.context[going], tally.following[going], flow[going], (contexts, contexts))
+        backup = self.backup
+        moves = backup.discount * mixing(self.policy) @ self.table.continuing
         rewards = (self.policy * backup.rewards).sum(axis=1)
         blank = self.visits.sum(axis=1) == 0
         if backup.discount >= 1:

@@ -1,11 +1,12 @@
 """The logger's return after a plan, which goes on past the point where an episode was cut off."""
 
 import numpy as np
-from scipy import signal, sparse
+from scipy import sparse
 
 from causal_rl.arrays import Floats, Ints
 from causal_rl.errors import UndefinedValue
 from causal_rl.estimation.fitted_models import Design
+from causal_rl.estimation.sums import returns
 
 _PENALTY = 0.3
 
@@ -23,10 +24,8 @@ class LoggedTail:
         stop = np.flatnonzero(points.step == 0) + counted
         cut = (counted == 0) | ~points.ends[stop - 1]
         remaining = counted[points.episode] - points.step
-        # One pass over all episodes together, and then the part that came from later episodes is taken off.
-        running = signal.lfilter([1.0], [1.0, -discount], rewards[::-1])[::-1]
         fading = np.where(remaining >= 0, discount ** remaining.clip(min=0), 0.0)
-        self.values: Floats = np.where(remaining > 0, running - fading * running[stop][points.episode], 0.0)
+        self.values: Floats = returns(rewards, remaining, discount)
         self._reach = fading * cut[points.episode]
         self.any_cut = bool(cut.any())
         if not self.any_cut:

@@ -1,7 +1,8 @@
 """Choose what the state must remember: as the user's graph demands, and as far as the log shows that it matters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,10 @@ class Chosen(NamedTuple):
 
 
 def choose_memory(
-    plain: Estimator, build: Callable[[Memory], Estimator], memories: Sequence[Memory], probes: Sequence[Plan]
+    plain: Estimator,
+    build: Callable[[Sequence[Memory]], Iterator[Estimator]],
+    memories: Sequence[Memory],
+    probes: Sequence[Plan],
 ) -> Chosen:
     """The shortest memory whose values for ``probes`` no longer one moves by more than noise (Hausman's test).
 
@@ -95,11 +99,16 @@ def choose_memory(
     where it fails, the intervals also take in those of the longest memory that the log supports.
     """
     ladder, values = [plain], [plain.plans(probes)]
-    for memory in memories:
+    built: Iterator[Estimator] = iter(())
+    for place, memory in enumerate(memories):
         if (len(ladder) > 1 and values[-1].unsupported.min() > 0.5) or not ladder[-1].can_remember(memory):
             break
-        ladder.append(build(memory))
-        values.append(ladder[-1].plans(probes))
+        if (longer := next(built, None)) is None:
+            # All that are sure to be affordable are counted in one pass over the log.
+            built = build(list(takewhile(ladder[-1].can_remember, memories[place:])))
+            longer = next(built)
+        ladder.append(longer)
+        values.append(longer.plans(probes))
 
     def moves(rung: int) -> list[tuple[float, float]]:
         return [_move(values[rung], longer, len(ladder) - 1 - rung) for longer in values[rung + 1 :]]

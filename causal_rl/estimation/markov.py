@@ -6,7 +6,6 @@ from scipy.special import chdtrc
 from causal_rl.arrays import Floats, Ints
 from causal_rl.estimation.counts import CountModel, ratio
 from causal_rl.estimation.sums import group
-from causal_rl.estimation.thin import reward_variances
 
 
 def misfit(longer: CountModel, worth: Floats) -> float:
@@ -20,7 +19,7 @@ def misfit(longer: CountModel, worth: Floats) -> float:
     if not known.any():
         return 1.0
     outcome = (longer.reward + longer.goes_on * worth[tally.base[np.maximum(tally.following, 0)]])[known]
-    count, noise = longer.count[known], reward_variances(longer)[known]
+    count, noise = longer.count[known], longer.reward_variances[known]
     cell = group([tally.base[tally.context[known]], tally.action[known]])[0]
     context, cell_of = group([cell, tally.context[known]])
 

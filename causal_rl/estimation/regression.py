@@ -13,19 +13,16 @@ from causal_rl.estimation.intervals import Side, Values
 from causal_rl.estimation.question import Memory, Plan, Question
 from causal_rl.estimation.results import Figure, Need
 from causal_rl.estimation.sums import Source
-from causal_rl.estimation.tally import episode_blocks
+from causal_rl.estimation.survey import Survey
 from causal_rl.logs.logs import Logs
 
-_BLOCKS = 1000
 _CANDIDATES = 16
 
 
 def reason_to_regress(source: Source, regressor: Any) -> str | None:
     if isinstance(source, Logs):
         return "A regressor was given." if regressor is not None else needs_regression(source)
-    if regressor is not None or any(
-        source.map(lambda piece: needs_regression(piece) and len(source.states) > len(source) / 20)
-    ):
+    if regressor is not None or (len(source.states) > len(source) / 20 and any(source.map(needs_regression))):
         raise TooLarge(
             "These states call for regression, which needs the log in memory. Read a sample of its parts, or round "
             "the state's columns so that states repeat."
@@ -36,7 +33,7 @@ def reason_to_regress(source: Source, regressor: Any) -> str | None:
 class Regression:
     most_plans = 64
 
-    def __init__(self, logs: Any, question: Question, memory: Memory, regressor: Any) -> None:
+    def __init__(self, logs: Any, survey: Survey, question: Question, memory: Memory, regressor: Any) -> None:
         self.logs, self.memory = logs, memory
         depth = int(logs.lengths.max()) if memory.depth is None else memory.depth
         self.fitted = FittedValues(
@@ -51,7 +48,7 @@ class Regression:
             min(depth, question.horizon),
         )
         self.notes = self.fitted.notes
-        _, self._block = np.unique(episode_blocks(logs, _BLOCKS), return_inverse=True)
+        _, self._block = np.unique(survey.block_of(logs), return_inverse=True)
         self._sizes = np.bincount(self._block)
         self._known: dict[Plan, Values] = {}
 

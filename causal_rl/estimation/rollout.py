@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from causal_rl.arrays import Floats, Ints
+from causal_rl.arrays import Bools, Floats, Ints
 from causal_rl.estimation.counts import BEST, WORST, CountModel, ratio
+from causal_rl.estimation.influence import Influence
 from causal_rl.estimation.intervals import Side, Values
 from causal_rl.estimation.thin import DOUBT, Extremes, allowance
 
@@ -31,13 +32,20 @@ class Rule:
     @classmethod
     def fixed(cls, model: CountModel, actions: Ints) -> "Rule":
         """One action for each column. No chance is given to a cell that the log never shows."""
-        return cls([Choice(a, np.flatnonzero(actions == a), 1.0 * (model.visits[:, [a]] > 0)) for a in set(actions)])
+        return cls([Choice(a, _places(actions == a), 1.0 * (model.visits[:, [a]] > 0)) for a in set(actions)])
 
     @classmethod
     def reactive(cls, model: CountModel, policy: Floats, logged: bool = False) -> "Rule":
         """The same (S, A) policy in every column."""
         shown = policy * (model.visits > 0)
         return cls([Choice(a, slice(None), shown[:, [a]]) for a in range(model.shape[1])], logged)
+
+
+def _places(chosen: Bools) -> Any:
+    """Where ``chosen`` holds: as a slice if the places are evenly spaced, since numpy then copies nothing."""
+    places = np.flatnonzero(chosen)
+    gaps = set(np.diff(places)) or {1}
+    return slice(places[0], places[-1] + 1, gaps.pop()) if len(gaps) == 1 else places
 
 
 class Rollout:
@@ -91,29 +99,37 @@ class Rollout:
         arrivals = self.model.backup.discount ** len(self.rules) * self.beliefs[-1]
         return self.model.tail.chain.solve(arrivals, transposed=True)
 
-    def values(self, extremes: Extremes) -> Values:
-        lower = _Errors(self, extremes).side(WORST)
-        upper = _Errors(self, extremes).side(BEST) if self.unsupported.any() else lower
+    def values(self, noise: "Noise") -> Values:
+        lower = _Errors(self, noise).side(WORST)
+        upper = _Errors(self, noise).side(BEST) if self.unsupported.any() else lower
         return Values(self.point, self.unsupported, lower, upper, self.model.limits)
 
 
-class _Errors:
-    """One backward pass, which adds up how much a row of each kind moves each value (the delta method)."""
+class Noise:
+    """What the intervals of all rollouts on one model share."""
 
-    def __init__(self, rollout: Rollout, extremes: Extremes) -> None:
-        self.rollout, self.model, self.extremes = rollout, rollout.model, extremes
-        model, width = rollout.model, rollout.width
-        self.effect = np.zeros((len(model.count), width))
-        self.leverage = None if model.tally.paid is None else np.zeros_like(self.effect)
-        self.kinds = np.searchsorted(model.tally.action, np.arange(model.shape[1] + 1))
-        # The cells that the log shows, in the same order as the kinds.
-        self.cell_action, self.cell_context = np.nonzero(model.visits.T)
-        self.cells = np.searchsorted(self.cell_action, np.arange(model.shape[1] + 1))
-        self.down, self.up = np.zeros((2, len(self.cell_action), width))
-        self.doubt = np.zeros(width)
+    def __init__(self, model: CountModel) -> None:
+        self.extremes, self.influence = Extremes(model), Influence(model)
+
+
+class _Errors:
+    """One backward pass, which adds up the leverage of each cell on each value."""
+
+    def __init__(self, rollout: Rollout, noise: Noise) -> None:
+        self.rollout, self.model, self.extremes, self.influence = (
+            rollout,
+            rollout.model,
+            noise.extremes,
+            noise.influence,
+        )
+        self.leverage, self.expected, self.usual, self.down, self.up = np.zeros(
+            (5, len(self.influence.context), rollout.width)
+        )
+        self.carried = np.zeros((len(self.influence.link_cell), rollout.width))
+        self.doubt = np.zeros(rollout.width)
 
     def side(self, side: int) -> Side:
-        rollout, model, tally = self.rollout, self.model, self.model.tally
+        rollout, model = self.rollout, self.model
         fills = model.spans[:, side]
         values = model.tail.filled(fills[-1])[:, None]
         if model.tail.chain is not None:
@@ -122,37 +138,35 @@ class _Errors:
         for step, rule in reversed(list(enumerate(rollout.rules))):
             values = self._step(rule, model.backup.discount**step * rollout.beliefs[step], values, fills[step])
         value = model.start @ values
-        influence = tally.counts.T @ self.effect + tally.starts.T @ (values - value) / model.starts.sum()
-        if self.leverage is not None and tally.paid is not None:
-            influence += tally.paid.T @ self.leverage - tally.counts.T @ (self.leverage * model.reward[:, None])
-        shift, doubt = allowance(self.down, self.up, model.visits[self.cell_context, self.cell_action])
+        influence = self.influence.of(self.leverage, self.expected, self.usual, self.carried)
+        influence += model.tally.starts.T @ (values - value) / model.starts.sum()
+        shift, doubt = allowance(self.down, self.up, self.influence.rows)
         return Side(value, influence[model.units], shift, doubt + self.doubt)
 
     def _step(self, rule: Rule, weights: Floats, later: Floats, fill: float) -> Floats:
         """The values of a step that is reached with these weights and followed by ``later``."""
-        model, tally, backup = self.model, self.model.tally, self.model.backup
+        model, backup, influence = self.model, self.model.backup, self.influence
         q = [backup.step(later[:, columns], action) for action, columns, _ in rule.choices]
         values = np.full_like(later, fill)
         for (_, columns, share), worth in zip(rule.choices, q, strict=True):
             values[:, columns] += share * (worth - fill)
         worst, best = self.extremes.of(later)
         for (action, columns, share), worth in zip(rule.choices, q, strict=True):
-            kinds = slice(*self.kinds[action : action + 2])
-            context, taken = tally.context[kinds], weights[:, columns] * share
-            leverage = ratio(taken[context], model.cell_visits[kinds, None])
-            carried = backup.discount * later[:, columns][np.maximum(tally.following[kinds], 0)]
-            usual = ratio(worth[context] - backup.rewards[context, action, None], model.going_chance[kinds, None])
-            carried = model.goes_on[kinds, None] * (usual + model.reweight[kinds, None] * (carried - usual))
-            expected = (values if rule.logged else worth)[context]
-            self.effect[kinds, columns] += leverage * (model.reward[kinds, None] + carried - expected)
-            if self.leverage is not None:
-                self.leverage[kinds, columns] += leverage
+            cells, links = influence.cells[action], influence.links[action]
+            shown = influence.context[cells]
+            taken = (weights[:, columns] * share)[shown]
+            leverage = ratio(taken, influence.rows[cells, None])
+            usual = ratio(worth[shown] - backup.rewards[shown, action, None], influence.going_chance[cells, None])
+            self.leverage[cells, columns] += leverage
+            self.expected[cells, columns] += leverage * (values if rule.logged else worth)[shown]
+            self.usual[cells, columns] += leverage * usual
+            carried = (backup.discount * leverage).take(influence.link_cell[links] - cells.start, axis=0)
+            carried *= later[:, columns].take(influence.link_next[links], axis=0)
+            self.carried[links, columns] += carried
             if not rule.logged:
-                cells = slice(*self.cells[action : action + 2])
-                shown = self.cell_context[cells]
                 centre = worth[shown] - self.extremes.anchor[shown, action, None]
-                self.down[cells, columns] += taken[shown] * np.maximum(centre - worst[:, columns][shown], 0)
-                self.up[cells, columns] += taken[shown] * np.maximum(best[:, columns][shown] - centre, 0)
+                self.down[cells, columns] += taken * np.maximum(centre - worst[:, columns][shown], 0)
+                self.up[cells, columns] += taken * np.maximum(best[:, columns][shown] - centre, 0)
         if rule.logged:
             self.doubt += DOUBT * (ratio(weights * (best - worst), model.visits.sum(axis=1)[:, None]) ** 2).sum(axis=0)
         return values

@@ -1,7 +1,7 @@
 """Set up one question about one log: check it, and choose the formula and the estimator."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,8 +16,9 @@ from causal_rl.estimation.question import Memory, Plan, Question
 from causal_rl.estimation.regression import Regression, reason_to_regress
 from causal_rl.estimation.results import Check, Figure, PlanEstimate
 from causal_rl.estimation.sums import Source
+from causal_rl.estimation.survey import Survey
 from causal_rl.estimation.tabular import Tabular
-from causal_rl.estimation.tally import Survey
+from causal_rl.estimation.tally import Tally
 from causal_rl.estimation.windows import Windows
 from causal_rl.graph.template import Template
 from causal_rl.limits import fraction, whole_number
@@ -65,15 +66,17 @@ class Study:
         self.question = Question(
             horizon, first, fraction(discount, "discount"), then, whole_number(seed, "seed"), self.licence.recursion
         )
-        self.estimator = self._build(Memory(depth=None) if history == "full" or self.licence.refusal else Memory())
+        (self.estimator,) = self._build([Memory(depth=None) if history == "full" or self.licence.refusal else Memory()])
         self.windows = Windows.of(self.source, self.survey, self.question, self.estimator.going_on())
         self.second: Estimator | None = None
         self.checks: tuple[Check, ...] = ()
 
-    def _build(self, memory: Memory) -> Estimator:
+    def _build(self, memories: Sequence[Memory]) -> Iterator[Estimator]:
+        source, survey, question = self.source, self.survey, self.question
         if self.regression:
-            return Regression(self.source, self.question, memory, self.regressor)
-        return Tabular(self.source, self.survey, self.question, memory)
+            return (Regression(source, survey, question, memory, self.regressor) for memory in memories)
+        tallies = Tally.of(source, survey, memories, question.start)
+        return (Tabular(source, tally, question, memory) for tally, memory in zip(tallies, memories, strict=True))
 
     def settle(self, probes: Sequence[Plan]) -> None:
         """Under history="auto", remember as much as moves the value of these plans."""

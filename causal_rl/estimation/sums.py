@@ -12,10 +12,12 @@ from scipy import sparse
 from causal_rl.arrays import Floats, Ints, Matrix
 from causal_rl.limits import require_memory
 from causal_rl.logs.logs import Logs
+from causal_rl.logs.ranking import fits_a_table, rank_rows
 
 Result = TypeVar("Result")
 
-_CHUNK_ROWS = 1 << 18  # small enough for a chunk's work arrays to stay in cache
+_CHUNK_ROWS = 1 << 19  # small enough for a chunk's work arrays to stay in cache
+_MERGE_ENTRIES = 30_000_000
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -38,7 +40,7 @@ def fingerprint(columns: Iterable[Ints]) -> Ints:
     """A 64-bit hash of each row of these integer columns, the same in every process."""
     mixed: Any = np.uint64(1)
     for column in columns:
-        mixed = column.astype(np.uint64) + mixed
+        mixed = np.add(column, mixed, dtype=np.uint64, casting="unsafe")
         mixed *= _ODD
         mixed ^= mixed >> np.uint64(29)
     mixed *= _ODD
@@ -47,18 +49,44 @@ def fingerprint(columns: Iterable[Ints]) -> Ints:
     return hashed
 
 
+def distinct(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """The number of each row among the distinct rows, and for each of those a row that holds it."""
+    if fits_a_table(columns):
+        return rank_rows(columns)
+    code, hashes = pd.factorize(fingerprint(columns))
+    example = np.empty(len(hashes), np.intp)
+    example[code] = np.arange(len(code))
+    return code, example
+
+
 def group(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
     """The number of each row among the distinct rows, and those rows."""
-    code, distinct = pd.factorize(fingerprint(columns))
-    example = np.empty(len(distinct), np.intp)
-    example[code] = np.arange(len(code))
+    code, example = distinct(columns)
     return code, np.stack([column[example] for column in columns], axis=1)
+
+
+def run_starts(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """Where each stretch of equal rows starts, and the number of each row's stretch."""
+    new = np.ones(len(columns[0]), bool)
+    new[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return np.flatnonzero(new), new.cumsum() - 1
+
+
+def returns(rewards: Floats, left: Ints, discount: float) -> Floats:
+    """The discounted sum of the ``left`` rewards from each row on, by doubling the stretch that is summed."""
+    sums, stretch, longest = np.where(left > 0, rewards, 0.0), 1, left.max()
+    while stretch < longest:
+        sums[:-stretch] += discount**stretch * sums[stretch:] * (left[:-stretch] > stretch)
+        stretch *= 2
+    return sums
 
 
 def added(row: Ints, column: Ints, weights: Floats | None, shape: tuple[int, int]) -> Matrix:
     """A sparse matrix with the total weight, or else the count, of each pair of row and column."""
     if shape[0] * shape[1] <= 2 * len(row):
-        return sparse.csr_array(np.bincount(row * shape[1] + column, weights, shape[0] * shape[1]).reshape(shape) * 1.0)
+        return sparse.csr_array(
+            np.bincount(row.astype(np.intp) * shape[1] + column, weights, shape[0] * shape[1]).reshape(shape) * 1.0
+        )
     weights = np.ones(len(row)) if weights is None else weights
     return sparse.csr_array((weights, (row.astype(np.int32), column.astype(np.int32))), shape)
 
@@ -88,28 +116,28 @@ class Sums:
         stacks = zip(*(part.totals for part in parts), strict=True)
         return cls(keys, tuple(gather @ sparse.vstack(stack, format="csr") for stack in stacks))
 
-    def sorted(self) -> "Sums":
-        order = np.lexsort(self.keys.T[::-1])
-        return Sums(self.keys[order], tuple(total[order] for total in self.totals))
+    def by(self, columns: Iterable[int]) -> "Sums":
+        """The sums for these columns of the keys alone, sorted by them."""
+        keys = [np.ascontiguousarray(self.keys[:, column]) for column in columns]
+        code, example = rank_rows(keys)
+        gather = added(code, np.arange(len(code)), None, (len(example), len(code)))
+        totals = (total[example] if len(example) == len(code) else gather @ total for total in self.totals)
+        return Sums(np.stack([key[example] for key in keys], axis=1), tuple(totals))
 
 
-def summed(source: Source, count: Callable[[Logs], tuple[Sums, ...]]) -> tuple[Sums, ...]:
+def summed(source: Source, count: Callable[[Logs], Sums]) -> Sums:
     """Apply ``count`` to every piece of a log, wherever the pieces are, and merge the results."""
-    merged = _merged(source.map(lambda piece: _merged(map(count, _chunks(piece)))))
-    return tuple(sums.sorted() for sums in merged)
+    return _merged(source.map(lambda piece: _merged(map(count, _chunks(piece)))))
 
 
-def _merged(results: Iterable[tuple[Sums, ...]]) -> tuple[Sums, ...]:
-    pending: list[tuple[Sums, ...]] = []
-    sizes: list[int] = []
+def _merged(results: Iterable[Sums]) -> Sums:
+    pending: list[Sums] = []
     for result in results:
         pending.append(result)
-        sizes.append(sum(sums.size for sums in result))
         # Waiting until the new entries outweigh the merged ones keeps both the time and the memory linear.
-        if sum(sizes[1:]) > max(sizes[0], 2_000_000):
-            pending = [tuple(map(Sums.merge, zip(*pending, strict=True)))]
-            sizes = [sum(sums.size for sums in pending[0])]
-    return tuple(map(Sums.merge, zip(*pending, strict=True)))
+        if sum(sums.size for sums in pending[1:]) > max(pending[0].size, _MERGE_ENTRIES):
+            pending = [Sums.merge(pending)]
+    return Sums.merge(pending)
 
 
 def _chunks(logs: Logs) -> Iterator[Logs]:

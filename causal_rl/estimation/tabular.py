@@ -12,28 +12,26 @@ from causal_rl.estimation.intervals import Values
 from causal_rl.estimation.markov import misfit
 from causal_rl.estimation.question import Memory, Plan, Question
 from causal_rl.estimation.results import Figure, Need
-from causal_rl.estimation.rollout import Rollout, Rule
+from causal_rl.estimation.rollout import Noise, Rollout, Rule
 from causal_rl.estimation.sensitivity import confounded_bound
 from causal_rl.estimation.sums import Source
-from causal_rl.estimation.tally import Survey, Tally
-from causal_rl.estimation.thin import Extremes
+from causal_rl.estimation.tally import Tally
 from causal_rl.limits import require_memory
 from causal_rl.logs.logs import UNKNOWN, state_label
 from causal_rl.planning.search import search_plans
 
-_BATCH_ENTRIES = 1 << 20
+_BATCH_ENTRIES = 1 << 23
 _LISTING_WORK = 50_000_000
 _SEARCH_NODES = 20_000
 _MORE_ROWS = 100
-_MOST_KINDS = 1_000_000
+_FEW_KINDS, _MOST_KINDS = 20_000, 1_000_000
 
 
 class Tabular:
     notes: tuple[str, ...] = ()
 
-    def __init__(self, source: Source, survey: Survey, question: Question, memory: Memory) -> None:
-        self.source, self.question, self.memory = source, question, memory
-        self.tally = Tally.of(source, survey, memory, question.start)
+    def __init__(self, source: Source, tally: Tally, question: Question, memory: Memory) -> None:
+        self.source, self.tally, self.question, self.memory = source, tally, question, memory
         size = 8 * len(self.tally.base) * (12 * len(source.actions) + 2 * question.horizon)
         require_memory(size, "The table of states and actions", "Use a coarser state or less history.")
         self.model = CountModel(self.tally, question)
@@ -48,16 +46,16 @@ class Tabular:
         return _LISTING_WORK // ((self.question.horizon + 1) * len(self.tally.action))
 
     @cached_property
-    def _extremes(self) -> Extremes:
-        return Extremes(self.model)
+    def _noise(self) -> Noise:
+        return Noise(self.model)
 
     def _rollouts(self, model: CountModel, plans: Sequence[Plan]) -> Iterator[Rollout]:
         actions: Ints = np.array(plans)
-        width = max(1, _BATCH_ENTRIES // (len(model.count) + model.shape[0] * self.question.horizon))
+        width = max(1, _BATCH_ENTRIES // (len(model.count) + model.shape[0] * (self.question.horizon + 8)))
         return (Rollout.of_plans(model, actions[first : first + width]) for first in range(0, len(plans), width))
 
     def plans(self, plans: Sequence[Plan]) -> Values:
-        return Values.join([rollout.values(self._extremes) for rollout in self._rollouts(self.model, plans)])
+        return Values.join([rollout.values(self._noise) for rollout in self._rollouts(self.model, plans)])
 
     def pick(self, units: Bools, plans: Sequence[Plan] | None) -> Plan:
         model = self.model if units.all() else CountModel(self.tally, self.question, units)
@@ -76,7 +74,7 @@ class Tabular:
 
     def logger(self) -> Figure:
         rule = Rule.reactive(self.model, self.model.policy, logged=True)
-        return figures(Rollout(self.model, [rule] * self.question.horizon, 1).values(self._extremes))[0]
+        return figures(Rollout(self.model, [rule] * self.question.horizon, 1).values(self._noise))[0]
 
     def reactive(self) -> Figure:
         halves = [CountModel(self.tally, self.question, half) for half in folds(self.units, 2, self.question.seed)]
@@ -85,7 +83,7 @@ class Tabular:
         found = []
         for learner, judge in (halves, halves[::-1]):
             rules = [Rule.reactive(judge, policy) for policy in _cautious_policies(learner)]
-            values = Rollout(judge, rules, 1).values(Extremes(judge))
+            values = Rollout(judge, rules, 1).values(Noise(judge))
             found.append([values.point[0], values.low()[0], values.high()[0], values.unsupported[0]])
         # The two directions are not independent, so their intervals are averaged and not narrowed.
         return figure(*np.mean(found, axis=0).tolist())
@@ -133,6 +131,9 @@ class Tabular:
         kinds = len(self.tally.action)
         branching = kinds / len(self.tally.base)
         deeper = (memory.depth or 0) - (self.memory.depth or 0)
+        # Each kind of transition would become a context of its own, and most would be met once.
+        if deeper and np.count_nonzero(self.model.count == 1) > max(len(self.source) / 2, _FEW_KINDS):
+            return False
         growth = branching**deeper * (1 if self.memory.steps else memory.steps)
         return bool(min(len(self.source), kinds * growth) <= _MOST_KINDS)
 

@@ -3,55 +3,21 @@
 The blocks are independent, which gives intervals and held-out folds without a second look at the rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from causal_rl.arrays import Floats, Ints, Matrix
 from causal_rl.estimation.question import Memory
-from causal_rl.estimation.sums import Source, Sums, added, fingerprint, group, summed
+from causal_rl.estimation.sums import Source, Sums, added, distinct, fingerprint, summed
+from causal_rl.estimation.survey import MOST_LEVELS, Survey
 from causal_rl.logs.logs import UNKNOWN, Logs
+from causal_rl.logs.ranking import rank_rows
 
 END = -2  # stands for the next state of a row that ends its episode
-MOST_LEVELS = 20
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What must be known of a whole log before its pieces are counted.
-
-    ``levels`` lists the reward's values where it has few. ``ending`` and ``going_on`` are the least and greatest
-    reward of the rows that end an episode and of the others; each is (inf, -inf) where there are no such rows.
-    """
-
-    longest: int
-    levels: Floats | None
-    ending: tuple[float, float]
-    going_on: tuple[float, float]
-    action_counts: Ints
-    blocks: int
-
-    @classmethod
-    def of(cls, source: Source) -> "Survey":
-        longest, rewards, least, greatest, counts = zip(*source.map(_survey_piece), strict=True)
-        levels = np.unique(np.concatenate(rewards))
-        ending, going_on = zip(np.min(least, axis=0).tolist(), np.max(greatest, axis=0).tolist(), strict=True)
-        # A reward that hardly repeats is a measurement, however short the log.
-        few = len(levels) <= min(MOST_LEVELS, max(2, len(source) // 4))
-        blocks = 1000 if len(source) <= 1_000_000 else 200
-        return cls(max(longest), levels if few else None, ending, going_on, np.sum(counts, axis=0), blocks)
-
-
-def _survey_piece(logs: Logs) -> tuple[int, Floats, list[float], list[float], Ints]:
-    rewards = pd.unique(logs.reward[:1000])
-    if len(rewards) <= MOST_LEVELS:
-        rewards = pd.unique(logs.reward)
-    kinds = logs.reward[logs.ends], logs.reward[~logs.ends]
-    least, greatest = [kind.min(initial=np.inf) for kind in kinds], [kind.max(initial=-np.inf) for kind in kinds]
-    counts = np.bincount(logs.action, minlength=len(logs.actions))
-    return int(logs.lengths.max()), rewards[: MOST_LEVELS + 1], least, greatest, counts
 
 
 @dataclass(frozen=True)
@@ -75,74 +41,79 @@ class Tally:
     starts: Matrix
 
     @classmethod
-    def of(cls, source: Source, survey: Survey, memory: Memory, start: int | None) -> "Tally":
-        kinds, starts = summed(source, partial(_count, survey, memory, start))
-        action, key, next_key, level = kinds.keys.T
-        keys = np.unique(np.concatenate([key, next_key[next_key >= 0]]))
-        following = np.where(next_key >= 0, np.searchsorted(keys, next_key), next_key)
-        following[next_key == UNKNOWN] = len(keys)
-        place = np.searchsorted(keys, starts.keys[:, 0])
-        spread = added(place, np.arange(len(place)), None, (len(keys) + 1, len(place)))
-        counts, *rewards = kinds.totals
+    def of(cls, source: Source, survey: Survey, memories: Sequence[Memory], start: int | None) -> list["Tally"]:
+        """One tally for each memory, from one pass over the log. Each memory must hold the ones before it."""
+        sums = summed(source, partial(_count, survey, memories, start))
+        views = (sums.by([0, 2 + 2 * place, 3 + 2 * place, 1]) for place in range(len(memories)))
+        return [cls._numbered(view, survey, len(source.states)) for view in views]
+
+    @classmethod
+    def _numbered(cls, kinds: Sums, survey: Survey, states: int) -> "Tally":
+        action, key, next_key, level = map(np.ascontiguousarray, kinds.keys.T)
+        both, known = np.concatenate([key, next_key[next_key >= 0]]), next_key >= 0
+        number, example = rank_rows([both])
+        context, following = number[: len(key)].astype(np.intp), np.where(next_key == UNKNOWN, len(example), END)
+        following[known] = number[len(key) :]
+        counts, first_counts, *rewards = kinds.totals
+        starts = added(context, np.arange(len(key)), None, (len(example) + 1, len(key))) @ first_counts
         paid, squares = (rewards[0], rewards[1].sum(axis=1)) if rewards else (None, None)
-        base = np.append(keys & _state_bits(len(source.states)), UNKNOWN)
-        context = np.searchsorted(keys, key)
-        return cls(survey, base, action, context, following, level, counts, paid, squares, spread @ starts.totals[0])
+        base = np.append(both[example] & _state_bits(states), UNKNOWN)
+        return cls(survey, base, action, context, following, level, counts, paid, squares, starts)
+
+    @cached_property
+    def by_context(self) -> Ints:
+        """The order that sorts the kinds by context, and then by action."""
+        return np.argsort(self.context, kind="stable")
 
 
 def start_rows(logs: Logs, start: int | None) -> Ints:
     return logs.offsets[:-1] if start is None else np.flatnonzero(logs.state == start)
 
 
-def _count(survey: Survey, memory: Memory, start: int | None, logs: Logs) -> tuple[Sums, Sums]:
+def _count(survey: Survey, memories: Sequence[Memory], start: int | None, logs: Logs) -> Sums:
     level = np.zeros(len(logs), np.int8)
     for threshold in () if survey.levels is None else survey.levels[1:]:
         level += logs.reward >= threshold
-    key, next_key = _context_keys(logs, memory, level)
-    block = np.repeat(episode_blocks(logs, survey.blocks), logs.lengths)
-    code, kinds = group([logs.action, key, next_key, level])
-    shape = (len(kinds), survey.blocks)
-    totals = [added(code, block, None, shape)]
+    following = logs.next_state.copy()
+    following[logs.offsets[1:][logs.terminated] - 1] = END
+    # A token stands for a row's state, action and reward.
+    tokens = logs.state * np.int64(len(logs.actions) * MOST_LEVELS) + (logs.action * MOST_LEVELS + (level + 1))
+    if memories[-1] == Memory():
+        code, rows = distinct([logs.action, logs.state, following, level])
+    else:
+        code, rows = distinct([tokens, following, *_history(logs, memories[-1], tokens, slice(None))])
+    keys = [logs.action[rows], level[rows]]
+    for memory in memories:
+        for ahead, states in enumerate((logs.state[rows], following[rows])):
+            keys.append(_context_keys(logs, memory, _history(logs, memory, tokens, rows, ahead), states))
+
+    block, firsts = np.repeat(survey.block_of(logs), logs.lengths), start_rows(logs, start)
+    shape = (len(rows), survey.blocks)
+    totals = [added(code, block, None, shape), added(code[firsts], block[firsts], None, shape)]
     if survey.levels is None:
-        totals += [added(code, block, logs.reward, shape), added(code, 0 * block, logs.reward**2, (len(kinds), 1))]
-    rows = start_rows(logs, start)
-    place, firsts = group([key[rows]])
-    return Sums(kinds, tuple(totals)), Sums(firsts, (added(place, block[rows], None, (len(firsts), survey.blocks)),))
+        totals += [added(code, block, logs.reward, shape), added(code, 0 * block, logs.reward**2, (len(rows), 1))]
+    return Sums(np.stack(keys, axis=1), tuple(totals))
 
 
 def _state_bits(states: int) -> int:
     return (1 << states.bit_length()) - 1
 
 
-def _context_keys(logs: Logs, memory: Memory, level: Ints) -> tuple[Ints, Ints]:
-    """Each row's context and its next one: a hash of the history, with the state's code in the low bits."""
-    key, next_key = logs.state.astype(np.int64), logs.next_state.astype(np.int64)
-    if memory != Memory():
-        step = logs.step
-        if memory.depth is None:
-            tokens = fingerprint([logs.state, logs.action, level, step])
-            running = tokens.cumsum()
-            history = running - np.repeat((running - tokens)[logs.offsets[:-1]], logs.lengths)
-        else:
-            columns = [np.minimum(step + 1, memory.steps)]
-            tokens = (key * len(logs.actions) + logs.action) * MOST_LEVELS + level + 1
-            columns += [np.roll(tokens, lag) * (step >= lag) for lag in range(memory.depth)]
-            history = fingerprint(columns)
-        high = (history >> np.uint64(1)).view(np.int64) & ~_state_bits(len(logs.states))
-        next_key |= high  # UNKNOWN has all its bits set, and stays as it is
-        key = np.where(step == 0, key, np.roll(next_key, 1))
-    next_key[logs.ends] = END
-    return key, next_key
+def _history(logs: Logs, memory: Memory, tokens: Ints, rows: Any, ahead: int = 0) -> list[Ints]:
+    """Columns that hold what is remembered at these rows, or one step ``ahead``."""
+    step = logs.step[rows] + ahead
+    if memory.depth is None:
+        marks = fingerprint([tokens, logs.step])
+        before = marks.cumsum() - marks
+        before -= np.repeat(before[logs.offsets[:-1]], logs.lengths)
+        return [(before + marks if ahead else before)[rows]]
+    earlier = [np.roll(tokens, lag - ahead)[rows] * (step >= lag) for lag in range(1, memory.depth + 1)]
+    return [np.minimum(step, memory.steps), *earlier]
 
 
-def episode_blocks(logs: Logs, blocks: int) -> Ints:
-    """Each episode's block, which follows from its id alone, so that it is the same in whichever piece it lies."""
-    ids = pd.Series(logs.episodes)
-    if not pd.api.types.is_integer_dtype(ids):
-        # Episode "ep-017" goes where episode 17 does: how ids are spelled should not change a result.
-        text = ids.astype(str)
-        digits = text.str.replace(r"\D+", "", regex=True)
-        numbered = digits.str.len().between(1, 18).all() and (ids := digits.astype("int64[pyarrow]")).is_unique
-        if not numbered:
-            ids = pd.util.hash_pandas_object(text, index=False, categorize=False)
-    return (fingerprint([ids.to_numpy()]) % np.uint64(blocks)).astype(np.int32)
+def _context_keys(logs: Logs, memory: Memory, history: list[Ints], states: Ints) -> Ints:
+    """A hash of the history, with the state's code in the low bits. An end and an unknown state keep their codes."""
+    if memory == Memory():
+        return states.astype(np.int64)
+    high = (fingerprint(history) >> np.uint64(1)).view(np.int64) & ~_state_bits(len(logs.states))
+    return high | states  # the negative codes have all their high bits set

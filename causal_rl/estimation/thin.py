@@ -4,21 +4,14 @@ import numpy as np
 
 from causal_rl.arrays import Floats
 from causal_rl.estimation.counts import BEST, WORST, CountModel, ratio
-from causal_rl.estimation.sums import group
+from causal_rl.estimation.sums import run_starts
 
 # With fewer rows than this, a state may do what any state did, and a reward is not yet known to be constant.
 _ENOUGH_ROWS = 20
 # As in the Agresti-Coull interval, z^2 / 2 imagined rows at each extreme, here shared out among the cells.
 _IMAGINED_ROWS = 1.92
 DOUBT = 0.5
-
-
-def reward_variances(model: CountModel) -> Floats:
-    """The variance of the reward within each kind of transition."""
-    squares = model.tally.squares
-    if squares is None:
-        return np.zeros(len(model.count))
-    return np.maximum(ratio(squares, model.count) - model.reward**2, 0)
+_EXTREMES = np.minimum, np.maximum
 
 
 class Extremes:
@@ -26,11 +19,15 @@ class Extremes:
 
     def __init__(self, model: CountModel) -> None:
         self.model = model
-        tally, order = model.tally, model.by_context
-        self._contexts, self._first = np.unique(tally.context[order], return_index=True)
+        tally = model.tally
+        # Only the least and the greatest reward on the way from each context to each next one matter.
+        order = np.argsort(tally.context * (model.shape[0] + 2) + tally.following, kind="stable")
+        moves = run_starts([tally.context[order], tally.following[order]])[0]
+        example = order[moves]
+        self._contexts, self._first = np.unique(tally.context[example], return_index=True)
         self._thin = model.visits.sum(axis=1) < _ENOUGH_ROWS
-        self._following = np.maximum(tally.following[order], 0)
-        self._carried = model.backup.discount * model.goes_on[order, None]
+        self._following = np.maximum(tally.following[example], 0)
+        self._carried = model.backup.discount * model.goes_on[example, None]
         # A reward is `anchor` of the cell that is in doubt, plus what a kind paid beyond the anchor of its own cell.
         self.anchor = model.mean_reward
         beyond = model.reward - model.mean_reward.ravel()[model.cell]
@@ -43,11 +40,13 @@ class Extremes:
             self.anchor = np.zeros(model.shape)
             survey = tally.survey
             rewards = [np.where(model.goes_on, survey.going_on[side], survey.ending[side]) for side in (WORST, BEST)]
-        self._rewards = [reward[order, None] for reward in rewards]
+        self._rewards = [
+            extreme.reduceat(reward[order], moves)[:, None] for reward, extreme in zip(rewards, _EXTREMES, strict=True)
+        ]
 
     def _reward_noise(self) -> float:
         model = self.model
-        variances, repeats = reward_variances(model), model.count.sum() - len(model.count)
+        variances, repeats = model.reward_variances, model.count.sum() - len(model.count)
         if repeats >= _ENOUGH_ROWS:
             return float(np.sqrt(model.count @ variances / repeats))
         around_mean = (model.reward - np.average(model.reward, weights=model.count)) ** 2
@@ -56,15 +55,15 @@ class Extremes:
     def _rewards_are_fixed(self) -> bool:
         """Whether no transition has paid two amounts, while well-tried ones differ from each other."""
         model = self.model
-        transitions = group([model.cell, model.tally.following])[1]
+        transitions = run_starts([model.cell, model.tally.following])[0]
         well_tried = np.unique(model.tally.level[model.count >= _ENOUGH_ROWS])
         return len(transitions) == len(model.cell) and len(well_tried) > 1
 
     def of(self, later: Floats) -> tuple[Floats, Floats]:
         """The worst and best outcome from each context, less the anchor, given the values (S, P) that follow."""
-        carried = self._carried * later[self._following]
+        carried = self._carried * later.take(self._following, axis=0)
         found = []
-        for rewards, extreme in zip(self._rewards, (np.minimum, np.maximum), strict=True):
+        for rewards, extreme in zip(self._rewards, _EXTREMES, strict=True):
             own = extreme.reduceat(rewards + carried, self._first, axis=0)
             outcome = np.zeros_like(later)
             outcome[self._contexts] = own

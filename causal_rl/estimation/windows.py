@@ -9,8 +9,9 @@ from scipy import sparse
 
 from causal_rl.arrays import Floats, Ints
 from causal_rl.estimation.question import Plan, Question
-from causal_rl.estimation.sums import Source, Sums, added, group, summed
-from causal_rl.estimation.tally import Survey, start_rows
+from causal_rl.estimation.sums import Source, Sums, added, group, returns, summed
+from causal_rl.estimation.survey import Survey
+from causal_rl.estimation.tally import start_rows
 from causal_rl.logs.logs import Logs
 
 _ENDED = -1
@@ -42,7 +43,7 @@ class Windows:
     @classmethod
     def of(cls, source: Source, survey: Survey, question: Question, going_on: Floats) -> "Windows":
         """``going_on`` is the logger's value of each state, and last that of an unknown one."""
-        (sums,) = summed(source, partial(_count, question))
+        sums = summed(source, partial(_count, question)).by(range(question.horizon))
         moments, cut_off = sums.totals
         count, total, squares = moments.toarray().T
         return cls(sums.keys, count, total, squares, cut_off @ going_on, survey.action_counts / len(source))
@@ -95,7 +96,7 @@ class Windows:
         return float((look.logged_mean - grand) * (within / (within + look.seen * spread) if spread else 1.0))
 
 
-def _count(question: Question, logs: Logs) -> tuple[Sums]:
+def _count(question: Question, logs: Logs) -> Sums:
     rows = start_rows(logs, question.start)
     episode = logs.episode[rows]
     left = logs.offsets[episode + 1] - rows
@@ -110,21 +111,11 @@ def _count(question: Question, logs: Logs) -> tuple[Sums]:
         if question.then == "stop":
             earned += question.discount**step * inside * logs.reward[row]
     if question.then == "logged":
-        earned = _returns(logs, question.discount)[rows]
+        earned = returns(logs.reward, logs.lengths.astype(np.int32)[logs.episode] - logs.step, question.discount)[rows]
     code, keys = group(columns)
     moments = np.stack([np.bincount(code, weights, len(keys)) for weights in (None, earned, earned**2)], axis=1)
     cut = ~logs.terminated[episode] & (question.then == "logged")
     states = len(logs.states) + 1
     weights = question.discount ** left[cut].astype(float)
     cut_off = added(code[cut], logs.final_state[episode[cut]] % states, weights, (len(keys), states))
-    return (Sums(keys, (sparse.csr_array(moments.astype(float)), cut_off)),)
-
-
-def _returns(logs: Logs, discount: float) -> Floats:
-    """The discounted reward from each row to its episode's last, by doubling the stretch that is summed."""
-    returns, left = logs.reward.astype(float), logs.lengths.astype(np.int32)[logs.episode] - logs.step
-    stretch = 1
-    while stretch < logs.lengths.max():
-        returns[:-stretch] += discount**stretch * returns[stretch:] * (left[:-stretch] > stretch)
-        stretch *= 2
-    return returns
+    return Sums(keys, (sparse.csr_array(moments.astype(float)), cut_off))

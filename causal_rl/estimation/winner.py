@@ -79,7 +79,7 @@ def sensitivity_of(estimator: Estimator, plans: Sequence[Plan], values: Values) 
     breaks_at = None
     if (low <= rival).any():
         first = int((low <= rival).argmax())
-        finer = np.linspace(_STRENGTHS[max(first - 1, 0)], _STRENGTHS[first], 17)
+        finer = np.linspace(_STRENGTHS[max(first - 1, 0)], _STRENGTHS[first], 9)
         breaks_at = float(np.interp(0, np.subtract(*against(finer)[::-1]), finer)) if first else 1.0
     high = estimator.confounded(plans[0], _STRENGTHS, BEST)
     strengths, lows, highs, rivals_high = (tuple(curve.tolist()) for curve in (_STRENGTHS, low, high, rival))

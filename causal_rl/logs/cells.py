@@ -89,7 +89,10 @@ class Cells:
     @cached_property
     def text(self) -> Any:
         """The values as text, without padding and with accents composed. A missing one is empty."""
-        text = pc.utf8_trim(self.values.cast(TEXT), PADDING)
+        text = self.values.cast(TEXT)
+        if pc.ascii_is_alnum(text).true_count == len(text):
+            return text
+        text = pc.utf8_trim(text, PADDING)
         text = text.fill_null("") if text.null_count else text
         foreign = pc.invert(pc.string_is_ascii(text))
         if foreign.true_count:

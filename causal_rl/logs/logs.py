@@ -12,6 +12,7 @@ from causal_rl.arrays import Bools, Floats, Ints
 from causal_rl.records import Record
 
 UNKNOWN = -1
+_ROLES = ("episode", "step", "action", "reward", "terminated", "truncated")
 
 Result = TypeVar("Result")
 
@@ -56,7 +57,7 @@ class Logs(Record):
     @cached_property
     def step(self) -> Ints:
         """Each row's place in its episode, from 0."""
-        step: Ints = (np.arange(len(self)) - self.offsets[self.episode]).astype(np.int32)
+        step: Ints = np.arange(len(self), dtype=np.int32) - self.offsets.astype(np.int32).take(self.episode)
         return step
 
     @cached_property
@@ -85,10 +86,12 @@ class Logs(Record):
         last = np.zeros(len(self), bool)
         last[self.offsets[1:] - 1] = True
         columns = {"episode": np.asarray(self.episodes)[self.episode], "step": self.step}
-        columns |= {name: values.array.take(self.state) for name, values in self.states.items()}
+        # A state column may bear the name of a role that another column filled in the source.
+        states = self.states.rename(columns=lambda name: f"state_{name}" if name in _ROLES else name)
+        columns |= {name: values.array.take(self.state) for name, values in states.items()}
         columns |= {"action": pd.Series(self.actions).array.take(self.action), "reward": self.reward}
         known = (self.next_state != UNKNOWN).all()
-        for name, values in (self.states if known else self.states.convert_dtypes()).items():
+        for name, values in (states if known else states.convert_dtypes()).items():
             columns[f"next_{name}"] = values.array.take(self.next_state, allow_fill=True)
         return pd.DataFrame(columns | {"terminated": self.ends, "truncated": last & ~self.ends})
 

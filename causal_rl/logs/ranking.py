@@ -29,7 +29,7 @@ def rank_rows(columns: Sequence[Any]) -> tuple[Ints, Ints]:
     key, size, done = None, 1, 0
     for column in columns:
         least, span = _span(column)
-        if size * span > min(max(2 * n, _SMALL_TABLE), 2**31 - 1):
+        if size * span > _largest_table(n):
             break
         digit = (column - least if least else column).astype(np.int32, copy=False)
         key, size, done = digit if key is None else key * np.int32(span) + digit, size * span, done + 1
@@ -38,6 +38,16 @@ def rank_rows(columns: Sequence[Any]) -> tuple[Ints, Ints]:
         if len(rows) < n:
             codes, rows = _refine(codes, rows, column)
     return codes, rows
+
+
+def fits_a_table(columns: Sequence[Any]) -> bool:
+    """Whether these rows are ranked without any sorting."""
+    size, rows = 1, len(columns[0])
+    return rows > 0 and all((size := size * _span(column)[1]) <= _largest_table(rows) for column in columns)
+
+
+def _largest_table(rows: int) -> int:
+    return min(max(4 * rows, _SMALL_TABLE), 2**31 - 1)
 
 
 def _span(column: Any) -> tuple[Any, int]:

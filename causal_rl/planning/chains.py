@@ -10,6 +10,8 @@ from scipy.sparse.linalg import bicgstab, splu
 from causal_rl.arrays import Bools, Floats, Matrix
 
 _DENSE_STATES = 300
+# A dense factorisation does this many operations in the time that a Krylov solve spends on one entry.
+_DENSE_WORK = 3000
 _KRYLOV_STEPS = 100
 # A row that falls short of 1 by less than this has only lost rounding.
 LEAK = 1e-12
@@ -26,6 +28,14 @@ def steps_to(moves: Matrix, targets: Bools) -> Floats:
 
 def reaches(moves: Matrix, targets: Bools) -> Bools:
     return np.isfinite(steps_to(moves, targets))
+
+
+def mixing(policy: Floats) -> Matrix:
+    """The (S, S * A) matrix that turns a model's moves into those of this (S, A) policy."""
+    state, action = np.nonzero(policy)
+    return sparse.csr_array(
+        (policy[state, action], (state, state * policy.shape[1] + action)), (len(policy), policy.size)
+    )
 
 
 def without_rows(moves: Matrix, dropped: Bools) -> Matrix:
@@ -50,7 +60,7 @@ class Resolvent:
         states = moves.shape[0]
         self._dense: Any = None
         self._factored: Any = None
-        if not sparse.issparse(moves) or states <= _DENSE_STATES:
+        if not sparse.issparse(moves) or states <= _DENSE_STATES or states**3 < _DENSE_WORK * moves.nnz:
             self._dense = linalg.lu_factor(np.eye(states) - moves, check_finite=False)
         else:
             self._system = sparse.csr_array(sparse.eye_array(states) - moves)

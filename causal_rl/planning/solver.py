@@ -6,14 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from causal_rl.arrays import Floats, Ints
 from causal_rl.errors import InvalidInput, UndefinedValue
 from causal_rl.model.mdp import MDP
 from causal_rl.model.policy import policy_table
 from causal_rl.planning.backup import Backup, backup_of
-from causal_rl.planning.chains import Resolvent, settle
+from causal_rl.planning.chains import Resolvent, mixing, settle
 from causal_rl.planning.solver_methods import Problem, by_elimination, by_policy_iteration, by_sweeps, undiscounted
 from causal_rl.records import Record
 
@@ -67,9 +66,7 @@ def solve(mdp: MDP, tol: float = 1e-6) -> Solution:
 def policy_value(mdp: MDP, policy: Any) -> Floats:
     """A policy's expected return from each state, (S,). ``policy`` is (S, A), or one action for each state."""
     backup, table = backup_of(mdp), policy_table(mdp, policy)
-    state, action = np.nonzero(table)
-    mixing = sparse.csr_array((table[state, action], (state, state * mdp.n_actions + action)), (len(table), table.size))
-    chain = backup.discount * mixing @ backup.dynamics.flat().continuing
+    chain = backup.discount * mixing(table) @ backup.dynamics.flat().continuing
     rewards = (table * backup.rewards).sum(axis=1)
     if backup.discount == 1:
         chain, endless = settle(chain, rewards != 0)

@@ -48,11 +48,11 @@ def test_a_cluster_that_loses_a_worker(parts, scheduler, tmp_path, monkeypatch):
     folder, frame = parts
     whole, marker, count, here = cr.audit(frame, 3).to_dict(), tmp_path / "lost", tally._count, os.getpid()
 
-    def fragile(survey, memory, start, logs):
+    def fragile(survey, memories, start, logs):
         if os.getpid() != here and logs.episodes[0] > 2000 and not marker.exists():
             marker.touch()
             os._exit(1)
-        return count(survey, memory, start, logs)
+        return count(survey, memories, start, logs)
 
     with on_cluster(scheduler):
         logs = cr.scan_logs(folder, piece_rows=2500)
