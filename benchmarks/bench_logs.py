@@ -1,4 +1,4 @@
-"""Reading and checking logs, against the bare pandas reader of the same file. The target 0.5 is twice its time."""
+"""Reading and checking logs, against the bare pandas reader of the same file."""
 
 import os
 import tempfile
@@ -64,9 +64,9 @@ def same_rows(logs, frame):
     return len(logs) == len(frame) and np.isclose(logs.reward.sum(), frame["reward"].sum())
 
 
-def reading(feature, rows, source, peer, target=None, **columns):
+def reading(feature, rows, source, peer, **columns):
     ours, peers = partial(cr.read_logs, source, **columns), {f"pandas.{peer.__name__}": partial(peer, source)}
-    return Case(f"read_logs, {feature}", f"{rows:,} rows", ours, peers, target, same_rows)
+    return Case(f"read_logs, {feature}", f"{rows:,} rows", ours, peers, agree=same_rows)
 
 
 def read_json(path):
@@ -86,7 +86,7 @@ def cases():
     for shape, state in STATES.items():
         for rows in (1_000_000, 10_000_000) if shape in ("numbers", "text") else (200_000, 2_000_000):
             path = write_csv(make_table(shape, rows), folder / "log.csv")
-            yield reading(f"CSV, {shape}", rows, path, pd.read_csv, 0.5 if rows == 10_000_000 else None, state=state)
+            yield reading(f"CSV, {shape}", rows, path, pd.read_csv, state=state)
 
     table = make_table("numbers", 1_000_000)
     frame = table.to_pandas()

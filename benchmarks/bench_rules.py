@@ -22,8 +22,7 @@ from causal_rl.rules.storage import read_rules, write_rules
 
 def taxi_table(rows: int, slip: float) -> pd.DataFrame:
     """Steps of a Taxi with 30 relations. Each row has its own draw of the 23 irrelevant ones."""
-    steps = cr.explore(Taxi(slip=slip), steps=20_000, seed=0, strategy="random")
-    return with_irrelevant(steps.sample(rows, replace=True, random_state=0, ignore_index=True), seed=0, count=23)
+    return with_irrelevant(cr.explore(Taxi(slip=slip), steps=rows, seed=0, strategy="random"), seed=0, count=23)
 
 
 def against_tree(name: str, table: pd.DataFrame, target: float | None) -> Case:
@@ -51,9 +50,9 @@ def tangled(rows: int, relations: int) -> pd.DataFrame:
 def learning() -> Iterator[Case]:
     for rows in (100_000, 1_000_000):
         yield against_tree("30 relations", taxi_table(rows, 0.0), 2.0)
-    yield against_tree("30 relations, 20% slip", taxi_table(100_000, 0.2), 2.0)
     noisy = taxi_table(1_000_000, 0.2)
-    yield Case("Learn rules", "1,000,000 rows, 30 relations, 20% slip", lambda: cr.learn_rules(noisy))
+    for rows in (100_000, 1_000_000):
+        yield against_tree("30 relations, 20% slip", noisy[:rows], 2.0)
     yield against_tree("100 relations, three terms", tangled(30_000, 100), None)
     rules = cr.learn_rules(noisy[:50_000])
     for rows in (100_000, 1_000_000):

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from causal_rl.agents.tables import Choices, Plans, Settings
-from causal_rl.agents.updates import choose, learn, practise, schedule
+from causal_rl.agents.updates import Q, choose, learn, practise, schedule
 from causal_rl.arrays import Floats
 from causal_rl.errors import InvalidInput
+from causal_rl.jit import Kernel, Loop
 from causal_rl.limits import fraction
 from causal_rl.logs.alias import simulator_of
 from causal_rl.model.mdp import MDP
@@ -17,8 +18,17 @@ from causal_rl.planning.backup import backup_of
 
 Agent = tuple[Settings, Choices, Plans]
 
-# The interpreter rounds differently, and one changed tie changes all later steps: a seed would not fix the result.
-_ALWAYS_COMPILED = math.inf
+_SMALL_JOB, _STEP_WORK = 500_000, 50
+
+
+def _suited(kernel: Kernel[Loop], agent: Agent) -> Loop:
+    """The interpreter rounds differently, and one changed tie changes all later steps.
+
+    So the form depends on the job alone, and not on what has been compiled before: a seed fixes the result.
+    """
+    settings, choices, _ = agent
+    width = 0 if settings.kind == Q else choices.q.shape[1] ** settings.lookahead
+    return kernel.interpreted if settings.steps * (_STEP_WORK + width) <= _SMALL_JOB else kernel.sized(math.inf)
 
 
 class ModelWorld:
@@ -37,7 +47,7 @@ class ModelWorld:
         """Take these steps, and return the sum and the number of the returns of the episodes that finished."""
         if begin == 0 and self._backup.restricted:
             agent[1].restrict(np.arange(self.n_states), self._backup.available)
-        loop = practise.sized(_ALWAYS_COMPILED)
+        loop = _suited(practise, agent)
         payoff = self._backup.reward_scale, self._backup.reward_shift
         self._episode, *done = loop(*agent, simulator_of(self._mdp), payoff, self._rng, self._episode, begin, end)
         return done[0], int(done[1])
@@ -71,7 +81,7 @@ class SteppedWorld:
 
     def run(self, agent: Agent, begin: int, end: int) -> tuple[float, int]:
         settings, choices, plans = agent
-        update = learn.sized(_ALWAYS_COMPILED)
+        update = _suited(learn, agent)
         state, age, earned, weight = self._episode
         total, finished = 0.0, 0
         for now, (explore, fill) in enumerate(self._rng.random((end - begin, 2)).tolist(), begin):

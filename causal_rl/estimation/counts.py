@@ -84,7 +84,7 @@ class CountModel:
     def _listed(self) -> Ints:
         """The kind of each of the table's outcomes."""
         order = self.tally.by_context
-        return order[self.chance[order] > 0]
+        return order.compress(self.chance[order] > 0)
 
     @cached_property
     def outcome_variances(self) -> Floats:

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from causal_rl.arrays import Floats, Ints
+from causal_rl.arrays import Floats, Ints, Matrix
 from causal_rl.estimation.counts import CountModel, ratio
 from causal_rl.estimation.sums import added, run_starts
 
@@ -27,7 +27,7 @@ class Influence:
         self.link_cell, self.link_next = cell[going[leader]], tally.following[going[leader]]
         self.cells, self.links = (_by_action(actions, model) for actions in (self.action, self.action[self.link_cell]))
 
-        def by_cell(weights: Floats, totals: Floats) -> Floats:
+        def by_cell(weights: Floats, totals: Matrix) -> Matrix:
             used = weights != 0
             return (added(cell[used], kinds[used], weights[used], (len(first), len(kinds))) @ totals).T
 

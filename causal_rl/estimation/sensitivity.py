@@ -14,7 +14,7 @@ from causal_rl.estimation.question import Plan
 from causal_rl.estimation.rollout import Rollout
 from causal_rl.estimation.sums import run_starts
 
-_HALVINGS = 24
+_HALVINGS = 10
 _MOST_OUTCOMES = 32
 
 
@@ -88,6 +88,11 @@ def _upper_tail(payoff: Floats, variance: Floats, chance: Floats, owner: Ints, s
         gap = payoff - middle.take(owner, axis=0)
         too_low = (0.5 + by_cell @ (gap / np.sqrt(variance + gap**2))) * (1 + strengths) > 1
         low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-    gap = payoff - high[owner]
-    top: Floats = high + (1 + strengths) * (by_cell @ (gap + np.sqrt(variance + gap**2)))
+    # Any q gives a bound. Where no reward varies, the best one is a payoff: the last that the bisection has not passed.
+    atom = np.maximum.reduceat(np.where(payoff <= high[owner], payoff, low[owner]), first)
+    bounds = []
+    for q in (middle, atom):
+        gap = payoff - q.take(owner, axis=0)
+        bounds.append(q + (1 + strengths) * (by_cell @ (gap + np.sqrt(variance + gap**2))))
+    top: Floats = np.minimum(*bounds)
     return top

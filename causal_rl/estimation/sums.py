@@ -65,7 +65,7 @@ def group(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
     return code, np.stack([column[example] for column in columns], axis=1)
 
 
-def run_starts(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
+def run_starts(columns: Sequence[Any]) -> tuple[Ints, Ints]:
     """Where each stretch of equal rows starts, and the number of each row's stretch."""
     new = np.ones(len(columns[0]), bool)
     new[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])

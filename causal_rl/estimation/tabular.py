@@ -24,7 +24,7 @@ _BATCH_ENTRIES = 1 << 23
 _LISTING_WORK = 50_000_000
 _SEARCH_NODES = 20_000
 _MORE_ROWS = 100
-_FEW_KINDS, _MOST_KINDS = 20_000, 1_000_000
+_MANY_ROWS, _MOST_KINDS = 50_000, 1_000_000
 
 
 class Tabular:
@@ -131,10 +131,10 @@ class Tabular:
         kinds = len(self.tally.action)
         branching = kinds / len(self.tally.base)
         deeper = (memory.depth or 0) - (self.memory.depth or 0)
-        # Each kind of transition would become a context of its own, and most would be met once.
-        if deeper and np.count_nonzero(self.model.count == 1) > max(len(self.source) / 2, _FEW_KINDS):
-            return False
         growth = branching**deeper * (1 if self.memory.steps else memory.steps)
+        # A large table that would hold most rows alone in their cells costs much and shows nothing.
+        if self.model.visits[self.model.visits < growth].sum() > max(len(self.source) / 2, _MANY_ROWS):
+            return False
         return bool(min(len(self.source), kinds * growth) <= _MOST_KINDS)
 
 

@@ -34,11 +34,13 @@ class Simulator(NamedTuple):
 @subroutine
 def draw(offsets: Ints, keep: Floats, other: Ints, row: int, uniform: float) -> int:
     """The entry of a row that a number in [0, 1) stands for."""
-    place = uniform * (offsets[row + 1] - offsets[row])
+    first = offsets[np.uint64(row)]  # unsigned indices spare numba its test for negative ones
+    place = uniform * (offsets[np.uint64(row + 1)] - first)
     whole = int(place)
-    entry = offsets[row] + whole
-    # Arithmetic in place of a branch, which the processor could not predict.
-    return int(entry + (place - whole >= keep[entry]) * (other[entry] - entry))
+    entry = first + whole
+    # 1 or 0 by arithmetic: a comparison would be compiled to a branch, which the processor cannot predict.
+    swapped = int(place - whole + 1 - keep[np.uint64(entry)])
+    return int(entry + swapped * (other[np.uint64(entry)] - entry))
 
 
 def alias_rows(offsets: Ints, probability: Floats) -> Alias:
@@ -60,15 +62,20 @@ def alias_table(table: Floats) -> tuple[Alias, Ints]:
     return alias_rows(np.searchsorted(row, np.arange(len(table) + 1)), table[row, column]), column.copy()
 
 
+def live_start(mdp: MDP) -> Floats:
+    """An episode has at least one step, so it starts in a state that is not terminal."""
+    live = mdp.start * ~mdp.terminal
+    if not live.any():
+        raise InvalidInput("Every episode of this MDP starts in a terminal state. Give it another `start`.")
+    return live / float(live.sum())
+
+
 def simulator_of(mdp: MDP) -> Simulator:
-    """Built on first use. An episode has at least one step, so it starts in a state that is not terminal."""
+    """Built on first use."""
     simulator: Simulator | None = mdp.compiled.get("simulator")
     if simulator is None:
-        live = mdp.start * ~mdp.terminal
-        if not live.any():
-            raise InvalidInput("Every episode of this MDP starts in a terminal state. Give it another `start`.")
         outcomes = mdp.dynamics.flat().outcomes
-        start, first_states = alias_table(live[None, :] / live.sum())
+        start, first_states = alias_table(live_start(mdp)[None, :])
         step = alias_rows(outcomes.offsets, outcomes.probability)
         simulator = mdp.compiled["simulator"] = Simulator(start, first_states, step, outcomes)
     return simulator

@@ -1,20 +1,21 @@
 """Episodes of a policy in a model."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from causal_rl.arrays import Bools, Floats, Ints
+from causal_rl.arrays import Floats, Ints
 from causal_rl.jit import Kernel
 from causal_rl.limits import MAX_HORIZON, require_memory, whole_number
-from causal_rl.logs.alias import Alias, Simulator, alias_table, draw, simulator_of
+from causal_rl.logs.alias import Alias, alias_rows, draw, live_start
 from causal_rl.logs.logs import Logs
 from causal_rl.model.mdp import MDP
 from causal_rl.model.policy import policy_table
 
 _BLOCK_ROWS = 1 << 22
 _ROW_BYTES = 16
+_LANES = 8
 
 
 def sample(mdp: MDP, policy: Any, episodes: int = 1000, horizon: int = 20, seed: int | None = 0) -> Logs:
@@ -29,17 +30,18 @@ def sample(mdp: MDP, policy: Any, episodes: int = 1000, horizon: int = 20, seed:
     """
     episodes = whole_number(episodes, "episodes", least=1)
     horizon = whole_number(horizon, "horizon", least=1, most=MAX_HORIZON)
-    rng = np.random.default_rng(seed if seed is None else whole_number(seed, "seed"))
-    choices, actions = alias_table(policy_table(mdp, policy))
-    simulator = simulator_of(mdp)
+    # The quickest of numpy's generators.
+    rng = np.random.Generator(np.random.SFC64(seed if seed is None else whole_number(seed, "seed")))
+    steps = _policy_steps(mdp, policy_table(mdp, policy))
 
     def require(size: int) -> None:
         require_memory(size, f"A log of {episodes:,} episodes", "Sample fewer or shorter episodes.")
 
     # Where episodes can end early their rows cannot be counted beforehand, so the log grows a block at a time.
-    can_end = simulator.outcomes.ends.any()
+    can_end = bool((steps.following < 0).any())
     require(episodes * (24 + _ROW_BYTES * (2 if can_end else horizon)))
-    offsets, final, ended = np.zeros(episodes + 1, np.int64), np.empty(episodes, np.int32), np.empty(episodes, bool)
+    offsets, final = np.zeros(episodes + 1, np.int64), np.empty(episodes, np.int32)
+    width = min(_LANES, max(MAX_HORIZON // horizon, 1))
     blocks: list[list[Any]] = []
     done = 0
     while done < episodes:
@@ -48,43 +50,81 @@ def sample(mdp: MDP, policy: Any, episodes: int = 1000, horizon: int = 20, seed:
             room = min(room, _BLOCK_ROWS)
             require(_ROW_BYTES * (first + 2 * room))
         columns = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
-        run = _run_episodes.sized(8 * room)
-        done = run(simulator, choices, actions, mdp.n_actions, horizon, rng, done, offsets, final, ended, *columns)
+        done = _run_episodes.sized(8 * room)(steps, rng, width, horizon, done, offsets, final, *columns)
         blocks.append([column[: offsets[done] - first] for column in columns])
     state, action, reward = map(np.concatenate, zip(*blocks, strict=True)) if can_end else blocks[0]
-    states = pd.DataFrame({"state": list(mdp.states)})
+    ended, states = final < 0, pd.DataFrame({"state": list(mdp.states)})
+    final[ended] = ~final[ended]
     return Logs(offsets, state, action, reward, final, ended, states, tuple(mdp.actions), pd.RangeIndex(episodes))
+
+
+class _Steps(NamedTuple):
+    """Row s of ``choices`` draws the action and its outcome in state s at once, and the last row a first state.
+
+    An entry that ends the episode has the complement of its next state in ``following``.
+    """
+
+    choices: Alias
+    action: Ints
+    reward: Floats
+    following: Ints
+
+
+def _policy_steps(mdp: MDP, policy: Floats) -> _Steps:
+    outcomes, start = mdp.dynamics.flat().outcomes, live_start(mdp)
+    taken, firsts = np.flatnonzero(policy), np.flatnonzero(start)
+    entries, owner = outcomes.select(taken)
+    state, action = np.divmod(taken[owner].astype(np.int32), mdp.n_actions)
+    following = outcomes.next_state[entries] ^ -outcomes.ends[entries].astype(int)
+    offsets = np.append(np.searchsorted(state, np.arange(mdp.n_states + 1)), len(entries) + len(firsts))
+    choices = alias_rows(offsets, np.append(policy[state, action] * outcomes.probability[entries], start[firsts]))
+    return _Steps(choices, action, outcomes.reward[entries], np.append(following, firsts).astype(np.int32))
 
 
 @Kernel
 def _run_episodes(
-    simulator: Simulator,
-    choices: Alias,
-    chosen: Ints,
-    n_actions: int,
-    horizon: int,
+    steps: _Steps,
     rng: np.random.Generator,
+    width: int,
+    horizon: int,
     episode: int,
     offsets: Ints,
     final: Ints,
-    ended: Bools,
     states: Ints,
     actions: Ints,
     rewards: Floats,
 ) -> int:
-    """Add episodes while a whole one fits in the three columns, and return how many the log now has."""
-    start, first_states, step, outcomes = simulator
-    first, row = offsets[episode], 0
-    while episode < len(final) and row + horizon <= len(states):
-        state, ends = first_states[draw(start.offsets, start.keep, start.other, 0, rng.random())], False
-        for _ in range(horizon):
-            action = chosen[draw(choices.offsets, choices.keep, choices.other, state, rng.random())]
-            entry = draw(step.offsets, step.keep, step.other, state * n_actions + action, rng.random())
-            states[row], actions[row], rewards[row] = state, action, outcomes.reward[entry]
-            state, ends = outcomes.next_state[entry], outcomes.ends[entry]
-            row += 1
-            if ends:
+    """Add episodes while they are sure to fit in the three columns, and return how many the log now has.
+
+    Several episodes run side by side, each with room for the whole horizon, so that no step waits for the one
+    before it. The gaps that early endings leave are closed afterwards.
+    """
+    (spans, keep, other), action, reward, following = steps
+    first, filled = offsets[episode], 0
+    at, lengths, uniform = np.empty(width, np.int32), np.empty(width, np.int64), np.empty(width)
+    while episode < len(final) and filled + min(width, len(final) - episode) * horizon <= len(states):
+        running = lanes = min(width, len(final) - episode)
+        base = filled
+        for lane in range(lanes):
+            at[lane], lengths[lane] = following[draw(spans, keep, other, len(spans) - 2, rng.random())], horizon
+        for step in range(horizon):
+            for lane in range(lanes):
+                uniform[lane] = rng.random()
+            for lane in range(lanes):
+                here = at[lane]
+                if here >= 0:
+                    entry = np.uint64(draw(spans, keep, other, here, uniform[lane]))
+                    row, after = np.uint64(base + lane * horizon + step), following[entry]
+                    states[row], actions[row], rewards[row], at[lane] = here, action[entry], reward[entry], after
+                    if after < 0:
+                        lengths[lane], running = step + 1, running - 1
+            if not running:
                 break
-        final[episode], ended[episode], offsets[episode + 1] = state, ends, first + row
-        episode += 1
+        for lane in range(lanes):
+            gap = base + lane * horizon - filled
+            for to in range(filled, filled + lengths[lane] if gap else 0):
+                states[to], actions[to], rewards[to] = states[to + gap], actions[to + gap], rewards[to + gap]
+            filled += lengths[lane]
+            final[episode], offsets[episode + 1] = at[lane], first + filled
+            episode += 1
     return episode

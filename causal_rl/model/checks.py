@@ -24,7 +24,7 @@ def numbers(values: Any, name: str) -> Floats:
 
 def require_finite(values: Floats, describe: Callable[..., str]) -> None:
     """``describe`` gets the index of the first bad entry, and names it."""
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < values.size:  # quicker than .all() on small arrays
         where = tuple(np.argwhere(~np.isfinite(values))[0])
         shown = "NaN" if np.isnan(values[where]) else values[where]
         raise InvalidInput(f"{describe(*map(int, where))} is {shown}. It must be a finite number.")

@@ -88,7 +88,8 @@ class Table:
     def by_action(self) -> list[Matrix]:
         """The (S, S) matrix of each action."""
         actions = self.rewards.shape[1]
-        return [self.continuing[action::actions] for action in range(actions)]
+        parts = [self.continuing[action::actions] for action in range(actions)]
+        return [part if sparse.issparse(part) else np.ascontiguousarray(part) for part in parts]
 
     @cached_property
     def row_shapes(self) -> tuple[Floats, Floats]:
@@ -108,7 +109,7 @@ class Table:
         return self  # the table is the joint law of a step, which is the product of its factors
 
     def advance(self, beliefs: Floats, action: int) -> Floats:
-        moved: Floats = (self._transposed[action] @ beliefs.T).T
+        moved: Floats = self._transposed[action].dot(beliefs.T).T
         return moved
 
     def expect(self, values: Floats, action: int) -> Floats:

@@ -1,18 +1,20 @@
 """Markov chains that may end: what they can reach, and their long-run sums."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import bicgstab, splu
+from scipy.sparse.linalg import bicgstab, gcrotmk, splu
 
 from causal_rl.arrays import Bools, Floats, Matrix
 
-_DENSE_STATES = 300
+_DENSE_STATES, _MOST_DENSE = 300, 4000
 # A dense factorisation does this many operations in the time that a Krylov solve spends on one entry.
-_DENSE_WORK = 3000
-_KRYLOV_STEPS = 100
+_DENSE_WORK, _KRYLOV_OVERHEAD = 3000, 20_000
+_KRYLOV_STEPS, _MOST_ATTEMPTS = 100, 100
+_NARROW = 700
 # A row that falls short of 1 by less than this has only lost rounding.
 LEAK = 1e-12
 
@@ -57,41 +59,59 @@ class Resolvent:
     """Solves x = b + moves @ x, for a chain that is discounted or sure to end."""
 
     def __init__(self, moves: Matrix) -> None:
-        states = moves.shape[0]
+        self._moves = moves
         self._dense: Any = None
         self._factored: Any = None
-        if not sparse.issparse(moves) or states <= _DENSE_STATES or states**3 < _DENSE_WORK * moves.nnz:
-            self._dense = linalg.lu_factor(np.eye(states) - moves, check_finite=False)
-        else:
-            self._system = sparse.csr_array(sparse.eye_array(states) - moves)
 
-    def solve(self, b: Floats, transposed: bool = False) -> Floats:
+    @cached_property
+    def _system(self) -> Matrix:
+        return sparse.csr_array(sparse.eye_array(self._moves.shape[0]) - self._moves)
+
+    def solve(self, b: Floats, transposed: bool = False, tol: float = 1e-14) -> Floats:
         """``b`` is (S,) or (S, n). Transposed, it turns a start distribution into expected visits."""
+        moves, states = self._moves, len(b)
+        if self._dense is None and (
+            not sparse.issparse(moves)
+            or states <= _DENSE_STATES
+            or states**3 < min(_DENSE_WORK * (moves.nnz + _KRYLOV_OVERHEAD) * (b.size // states), _MOST_DENSE**3)
+        ):
+            self._dense = linalg.lu_factor(np.eye(states) - moves, check_finite=False)
         solution: Floats
         if self._dense is not None:
             solution = linalg.lu_solve(self._dense, b, trans=int(transposed), check_finite=False)
         elif b.ndim == 2:
-            solution = np.stack([self.solve(column, transposed) for column in b.T], axis=1)
+            solution = np.stack([self.solve(column, transposed, tol) for column in b.T], axis=1)
         elif self._factored is not None:
             solution = self._factored.solve(b, "T" if transposed else "N")
         else:
-            solution = self._iterate(b, transposed)
+            solution = self._iterate(b, transposed, tol)
         return solution
 
-    def _iterate(self, b: Floats, transposed: bool) -> Floats:
-        # Chains that mix fast converge in a few steps and would fill a factorisation; slow ones factor well.
+    def _iterate(self, b: Floats, transposed: bool, tol: float) -> Floats:
+        # Chains that mix fast converge in a few steps and would fill a factorisation; slow ones tend to factor well.
         system = self._system.T if transposed else self._system
-        scale = np.abs(b).max() or 1.0
-        # A rough first guess keeps the method from breaking down on a right side with few entries.
-        guess = np.cos(np.arange(len(b))) * 1e-3 * bool(b.any())
-        for _ in range(3):
-            with np.errstate(all="ignore"):
-                guess, _ = bicgstab(system, b / scale, guess, rtol=1e-14, maxiter=_KRYLOV_STEPS)
-                residual = np.abs(system @ guess - b / scale).max()
-            if residual <= 1e-13 * max(1.0, np.abs(guess).max()):
-                solution: Floats = guess * scale
+        solution, residual = np.zeros(len(b)), b
+        for attempt in range(_MOST_ATTEMPTS):
+            error, allowed = np.abs(residual).max(), 10 * tol * max(np.abs(b).max(), np.abs(solution).max())
+            if error <= allowed:
                 return solution
-            if not residual < 1e-3:
+            if attempt and error > 1e-7 * np.abs(b).max() and self._factors_well:
                 break
+            # GCROT is slower, but its residual never grows.
+            method, steps = (gcrotmk, 10) if attempt else (bicgstab, _KRYLOV_STEPS)
+            # A rough first guess keeps the method from breaking down on a right side with few entries.
+            guess = np.cos(np.arange(len(b))) * 1e-3 / len(b) ** 0.5
+            with np.errstate(all="ignore"):
+                step, _ = method(system, residual / error, guess, rtol=0.01 * allowed / error, maxiter=steps)
+                left = b - system @ (solution + error * step)
+            if np.linalg.norm(left) < np.linalg.norm(residual):
+                solution, residual = solution + error * step, left
         self._factored = splu(self._system.tocsc())
         return self.solve(b, transposed)
+
+    @cached_property
+    def _factors_well(self) -> bool:
+        """Whether the states can be ordered so that moves stay near the diagonal, as on a grid."""
+        place = np.argsort(csgraph.reverse_cuthill_mckee(self._system))
+        links = self._system.tocoo()
+        return bool(np.abs(place[links.row] - place[links.col]).mean() < _NARROW)

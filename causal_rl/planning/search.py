@@ -13,12 +13,13 @@ import numpy as np
 from causal_rl.arrays import Bools, Floats
 from causal_rl.errors import InvalidInput, TooLarge, UndefinedValue
 from causal_rl.limits import MAX_HORIZON, require_memory, whole_number
+from causal_rl.model.dynamics import Table
 from causal_rl.model.mdp import MDP
 from causal_rl.planning.backup import Backup, backup_of
 from causal_rl.planning.search_beam import beam_search
 from causal_rl.planning.search_bounds import bound_size, bound_work, fill_bounds, reachable
 from causal_rl.planning.search_tree import Incumbent, Tree
-from causal_rl.planning.values import tail_values
+from causal_rl.planning.values import every_plan, tail_values
 from causal_rl.records import Record, printable
 
 # The delay stops growing where its bounds would hold more numbers than this (256 MB).
@@ -30,6 +31,7 @@ _BOUND_COST = 0.25
 # Beam searches of growing width improve the plan in hand, and take a small share of the nodes.
 _NARROWEST_BEAM, _NODES_PER_BEAM_NODE, _MOST_BEAM_ENTRIES = 64, 12, 1 << 22
 _NO_LIMIT = 1 << 62
+_LARGE_DENSE, _FEW_PLANS = 64, 1 << 17
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,7 +86,18 @@ def search_plans(
     """``best_plan`` on any operator, in action numbers. ``max_nodes`` is a limit that does not depend on the clock."""
     deadline = deadline_after(time_limit)
     most_nodes = _NO_LIMIT if max_nodes is None else min(whole_number(max_nodes, "max_nodes"), _NO_LIMIT)
+    if _listing_is_quicker(backup, whole_number(horizon, "horizon", most=MAX_HORIZON)):
+        values = every_plan(backup, belief, horizon, tail).reshape((backup.available.shape[1],) * horizon)
+        plan = tuple(map(int, np.unravel_index(values.argmax(), values.shape)))
+        return BestPlan(plan, float(values[plan]), float(values[plan]), 0, values.size)
     return PlanSearch(backup, belief > 0, horizon, tail).run(belief, deadline, most_nodes)
+
+
+def _listing_is_quicker(backup: Backup, horizon: int) -> bool:
+    """On a large dense model, a few matrix products cost less than the search's first bounds."""
+    table, (states, actions) = backup.dynamics, backup.available.shape
+    dense = isinstance(table, Table) and isinstance(table.continuing, np.ndarray) and states >= _LARGE_DENSE
+    return dense and not backup.restricted and horizon <= 16 and actions**horizon <= _FEW_PLANS
 
 
 def deadline_after(time_limit: Any) -> float:

@@ -43,6 +43,9 @@ class Problem:
         unsigned = np.uint32 if self.moves.indices.itemsize == 4 else np.uint64
         return self.moves.indptr.view(unsigned), self.moves.indices.view(unsigned), self.moves.data
 
+    def renumbered(self, order: Ints) -> tuple[sweeps.Rows, Floats]:
+        return sweeps.renumbered.sized(self.moves.nnz)(self.rows, self.rewards, order)
+
     def certify(self, least: float, greatest: float, shared: bool) -> tuple[float, float]:
         """From the changes in a greedy sweep: what to add to the values, and how far off they can then be.
 
@@ -97,33 +100,47 @@ def by_sweeps(problem: Problem) -> Found:
     rows, (states, actions) = problem.rows, problem.rewards.shape
     guess = sweeps.first_guess.sized(len(rows[1]))
     values, goals = guess(rows, problem.rewards, problem.discount, problem.leaky)
-    policy = np.zeros(states, np.int64)
     if not problem.leaky and not goals.any():
-        found = _sweep(problem, np.arange(states, dtype=np.uint32), values, policy, in_place=False)
+        found = _sweep(problem, rows, problem.rewards, values, in_place=False)
         if found.error <= problem.tol:
             return found
         values = found.values - found.error
         goals = values >= values.max()
-    return _sweep(problem, sweeps.outwards.sized(len(rows[1]))(rows, actions, goals), values, policy, in_place=True)
+    order = sweeps.outwards.sized(len(rows[1]))(rows, actions, goals).astype(np.intp)
+    found = _sweep(problem, *problem.renumbered(order), values[order], in_place=True)
+    policy = np.empty(states, np.int64)
+    values[order], policy[order] = found.values, found.policy
+    return Found(values, policy, found.error, found.method)
 
 
-def _sweep(problem: Problem, order: Ints, values: Floats, policy: Ints, in_place: bool) -> Found:
-    rows, discount, tol = problem.rows, problem.discount, problem.tol
-    model, work = (rows, problem.rewards, discount, order), len(rows[1]) + 2 * problem.rewards.size
+def _sweep(problem: Problem, rows: sweeps.Rows, rewards: Floats, values: Floats, in_place: bool) -> Found:
+    (states, actions), discount, tol = rewards.shape, problem.discount, problem.tol
+    model, work = (rows, rewards, discount), len(rows[1]) + 2 * rewards.size
     spare = values if in_place else np.empty_like(values)
-    error = math.inf
+    policy, leads = np.zeros(states, np.int64), np.zeros(states)
+    error, chain, judged = math.inf, None, values
+    # With many actions, a sweep of one policy is cheap beside a greedy one, and is worth repeating for longer.
+    patience = max(actions // 4, 1)
     for number in range(_MOST_ROUNDS):
-        least, greatest, replaced = sweeps.improve.sized(work)(*model, values, spare, policy, 0.0)
+        if in_place:
+            leads[:] = 0
+        else:  # a lead shrinks by no more than the values have moved against each other
+            leads -= discount * np.ptp(values - judged)
+            judged = values.copy()
+        least, greatest, replaced = sweeps.improve.sized(work)(*model, values, spare, policy, leads, 0.0)
         values, spare, before = spare, values, error
         shift, error = problem.certify(least, greatest, not in_place)
         if error <= tol:
             break
-        left = _rounds_left(error, before, tol)
-        if number >= 3 and (left > 20 if not in_place else left > _MOST_ROUNDS and not replaced):
+        settled = not replaced if in_place else replaced < states / 100 or number >= 6
+        if number >= 3 and settled and _rounds_left(error, before, tol) > (_MOST_ROUNDS if in_place else 20):
             break
         if number or not in_place:  # a deterministic model is often solved by its first ordered sweep
-            enough = (greatest - least) * max(min(0.1, replaced / len(order)) / 2, tol / error / 2)
-            sweeps.follow.sized(4 * work)(*model, values, policy, in_place, _SWEEPS_A_ROUND, enough)
+            enough = (greatest - least) * max(min(0.1, replaced / states) / patience, tol / error) / 2
+            chain = chain or sweeps.Chain.empty(rows, states)
+            follow = sweeps.follow.sized(4 * work)
+            if follow(*model, chain, values, spare, policy, _SWEEPS_A_ROUND * patience, enough) % 2:
+                values, spare = spare, values
     method = "modified policy iteration" + ", Gauss-Seidel from the goals" * in_place
     return Found(values + shift if shift else values, policy, error, method)
 
@@ -151,10 +168,12 @@ def by_policy_iteration(problem: Problem, policy: Ints, states: Labels) -> Found
         policy, last = np.where(gain > slack, q.argmax(axis=1), policy), values.copy()
         if sparse.issparse(moves):
             # A few ordered sweeps carry an improvement much further than one exact step does, at a part of its cost.
-            order = np.argsort(-values, kind="stable").astype(np.uint32)
+            order = np.argsort(-values, kind="stable")
+            model, values, chosen = problem.renumbered(order), values[order], policy[order]
             improve = sweeps.improve.sized(_SWEEPS_A_ROUND * moves.nnz)
             for _ in range(_SWEEPS_A_ROUND):
-                improve(problem.rows, rewards, discount, order, values, values, policy, slack)
+                improve(*model, discount, values, values, chosen, np.zeros(len(order)), slack)
+            policy[order] = chosen
 
 
 def undiscounted(problem: Problem, states: Labels) -> Found:

@@ -1,11 +1,35 @@
 """The solver's loops over a sparse model: CSR arrays, with rewards (S, A) that are -inf for unavailable actions."""
 
+from functools import reduce
+from typing import NamedTuple
+
 import numpy as np
 
 from causal_rl.arrays import Bools, Floats, Ints
 from causal_rl.jit import Kernel
 
 Rows = tuple[Ints, Ints, Floats]
+
+
+class Chain(NamedTuple):
+    """A policy's rows side by side, so that a sweep reads its memory in order.
+
+    State s holds the row of action ``held[s]`` from ``starts[s]`` to ``stops[s]``, and has room for any other.
+    """
+
+    held: Ints
+    starts: Ints
+    stops: Ints
+    paid: Floats
+    targets: Ints
+    weights: Floats
+
+    @classmethod
+    def empty(cls, rows: Rows, states: int) -> "Chain":
+        room = reduce(np.maximum, np.diff(rows[0]).reshape(states, -1).T)
+        stops = room.cumsum(dtype=rows[0].dtype)
+        size, held = int(stops[-1]), np.full(states, -1)
+        return cls(held, stops - room, stops, np.empty(states), np.empty(size, rows[1].dtype), np.empty(size))
 
 
 @Kernel
@@ -71,21 +95,42 @@ def outwards(rows: Rows, actions: int, goals: Bools) -> Ints:
 
 
 @Kernel
+def renumbered(rows: Rows, rewards: Floats, order: Ints) -> tuple[Rows, Floats]:
+    """The model in which state ``order[i]`` is state i, so that a sweep in that order reads its memory in order."""
+    offsets, successors, chances = rows
+    states, actions = rewards.shape
+    number = np.empty_like(order)
+    for place in range(states):
+        number[order[place]] = place
+    ends, targets, weights = np.zeros_like(offsets), np.empty_like(successors), np.empty_like(chances)
+    paid, filled = np.empty((states, actions)), np.uint64(0)
+    for place in range(states):
+        row = int(order[place]) * actions
+        for action in range(actions):
+            for entry in range(offsets[row + action], offsets[row + action + 1]):
+                targets[filled], weights[filled] = number[successors[entry]], chances[entry]
+                filled += np.uint64(1)
+            ends[place * actions + action + 1], paid[place, action] = filled, rewards[order[place], action]
+    return (ends, targets, weights), paid
+
+
+@Kernel
 def improve(
-    rows: Rows, rewards: Floats, discount: float, order: Ints, old: Floats, new: Floats, policy: Ints, slack: float
+    rows: Rows, rewards: Floats, discount: float, old: Floats, new: Floats, policy: Ints, leads: Floats, slack: float
 ) -> tuple[float, float, int]:
     """One greedy sweep from ``old`` into ``new``; if they are one array, this is Gauss-Seidel.
 
-    An action is replaced only by one that is better by ``slack``. Returns the least and the greatest change of a
-    value, and the number of actions replaced.
+    Where ``leads`` is positive, the present action is known to be the best, and no other is read. Elsewhere it
+    receives the lead of the best over the second best. An action is replaced only by one that is better by
+    ``slack``. Returns the least and the greatest change of a value, and the number of actions replaced.
     """
     offsets, successors, chances = rows
-    actions = np.uint64(rewards.shape[1])
-    one = np.uint64(1)
+    actions, one = np.uint64(rewards.shape[1]), np.uint64(1)
     least, greatest, replaced = np.inf, -np.inf, 0
-    for state in order:
-        best, kept, choice, present = -np.inf, -np.inf, np.uint64(0), np.uint64(policy[state])
-        for action in range(actions):
+    for state in range(np.uint64(len(old))):
+        present, safe = np.uint64(policy[state]), leads[state] > 0
+        best, second, kept, choice = -np.inf, -np.inf, -np.inf, present
+        for action in range(present if safe else np.uint64(0), present + one if safe else actions):
             row = np.uint64(state) * actions + np.uint64(action)
             mean = 0.0
             for entry in range(offsets[row], offsets[row + one]):
@@ -93,9 +138,10 @@ def improve(
             q = rewards[state, action] + discount * mean
             kept = q if action == present else kept
             choice = np.uint64(action) if q > best else choice
-            best = max(best, q)
+            best, second = max(best, q), max(second, min(best, q))
         better = best > kept + slack
         policy[state] = choice if better else present
+        leads[state] = leads[state] if safe else best - second
         replaced += int(better)
         least, greatest = min(least, best - old[state]), max(greatest, best - old[state])
         new[state] = best
@@ -107,45 +153,41 @@ def follow(
     rows: Rows,
     rewards: Floats,
     discount: float,
-    order: Ints,
+    chain: Chain,
     values: Floats,
+    spare: Floats,
     policy: Ints,
-    in_place: bool,
     sweeps: int,
     enough: float,
-) -> None:
-    """Sweeps of one policy, until they change the values by less than ``enough``.
+) -> int:
+    """Sweeps of one policy, to and fro between two arrays, until the changes of the values differ by under ``enough``.
 
-    Out of place, a change that all states share does not count, since the solver's bounds remove it.
+    Returns the number of sweeps. If the arrays are one, this is Gauss-Seidel.
     """
     offsets, successors, chances = rows
     states, actions = rewards.shape
-    # The policy's rows are copied side by side, so that each sweep reads its memory in order.
-    ends, paid = np.zeros(states + 1, offsets.dtype), np.empty(states)
-    for place in range(states):
-        row = int(order[place]) * actions + policy[order[place]]
-        ends[place + 1] = ends[place] + (offsets[row + 1] - offsets[row])
-        paid[place] = rewards[order[place], policy[order[place]]]
-    targets, weights = np.empty(ends[states], successors.dtype), np.empty(ends[states])
-    for place in range(states):
-        first = offsets[int(order[place]) * actions + policy[order[place]]]
-        for entry in range(ends[place + 1] - ends[place]):
-            targets[ends[place] + entry] = successors[first + entry]
-            weights[ends[place] + entry] = discount * chances[first + entry]
-    old, new = values, values if in_place else values.copy()
-    for _ in range(sweeps):
-        least, greatest = (0.0, 0.0) if in_place else (np.inf, -np.inf)
-        for place in range(states):
-            value = paid[place]
-            for entry in range(ends[place], ends[place + 1]):
+    held, starts, stops, paid, targets, weights = chain
+    for state in range(states):
+        if policy[state] != held[state]:
+            held[state], paid[state] = policy[state], rewards[state, policy[state]]
+            first, last = offsets[state * actions + policy[state]], offsets[state * actions + policy[state] + 1]
+            stops[state] = starts[state] + (last - first)
+            for entry in range(last - first):
+                targets[starts[state] + entry] = successors[first + entry]
+                weights[starts[state] + entry] = discount * chances[first + entry]
+    old, new = values, spare
+    for done in range(sweeps):
+        least, greatest = np.inf, -np.inf
+        for state in range(states):
+            value = paid[state]
+            for entry in range(starts[state], stops[state]):
                 value += weights[entry] * old[targets[entry]]
-            change = value - old[order[place]]
-            least, greatest = min(least, change), max(greatest, change)
-            new[order[place]] = value
+            least, greatest = min(least, value - old[state]), max(greatest, value - old[state])
+            new[state] = value
         old, new = new, old
         if greatest - least < enough:
-            break
-    values[:] = old
+            return done + 1
+    return sweeps
 
 
 @Kernel

@@ -123,7 +123,9 @@ def action_numbers(mdp: MDP, plan: Iterable[Any]) -> list[int]:
 
 def tail_values(mdp: MDP, tail: Any) -> Floats:
     """Each state's value after a plan: zero by default, and always zero where the episode has ended."""
-    return np.zeros(mdp.n_states) if tail is None else per_state(tail, mdp.n_states, "tail") * ~mdp.terminal
+    values = np.zeros(mdp.n_states) if tail is None else per_state(tail, mdp.n_states, "tail")
+    values[mdp.terminal] = 0
+    return values
 
 
 def _require_available(mdp: MDP, backup: Backup, belief: Floats, actions: list[int]) -> None:

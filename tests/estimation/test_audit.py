@@ -252,6 +252,23 @@ def test_one_step_bounds_equal_a_linear_programme():
     assert audit.bounds(["a"], 2) == pytest.approx(extremes, abs=1e-5)
 
 
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_merging_like_outcomes_only_widens_the_bounds_a_little(noise, monkeypatch):
+    mdp = cr.domains.random_mdp(80, 2, seed=1)
+    frame = cr.sample(mdp, np.full((80, 2), 0.5), 20_000, 3).to_frame()
+    audit = cr.audit(frame.assign(reward=frame.reward + noise * np.sin(frame.index)), 3, then="stop", history="none")
+    merged = audit.bounds([0, 1, 0], 3)
+    monkeypatch.setattr("causal_rl.estimation.sensitivity._MOST_OUTCOMES", 1000)
+    low, high = audit.bounds([0, 1, 0], 3)
+    assert 0 < low - merged[0] < 0.01 * (high - low) and 0 < merged[1] - high < 0.01 * (high - low)
+
+
+def test_a_state_column_may_bear_the_name_of_a_role():
+    rows = {"episode": [1, 2], "action": ["left", "right"], "move": ["a", "b"], "reward": [0, 1]}
+    frame = cr.read_logs(pd.DataFrame(rows), state="action", action="move").to_frame()
+    assert (frame.state_action.tolist(), frame.action.tolist()) == (rows["action"], rows["move"])
+
+
 def test_floats_are_not_taken_for_labels():
     audit = cr.audit(cr.read_logs(continuous.log(2000, 0), state=continuous.STATE), 3, then="stop")
     assert "regression" in str(audit) and audit.best.unsupported < 0.05

@@ -91,7 +91,7 @@ def test_no_row_hides_in_a_column_that_is_not_read(row, save):
         ("episode,state,action,reward,next_state,done\n1,1,go,0,x,0\n", "'x' is unlike every state"),
         ("episode,state,action,reward\n" + "".join(f"1,{n}.5,go,0\n" for n in range(60)) + "1,NA,go,0", "line 62"),
         (b"\x89PNG\0\0\0\x01", "is not text"),
-        (gzip.compress(LOG.encode())[:-20], "damaged or cut short"),
+        (gzip.compress(LOG.encode(), mtime=0)[:-20], "damaged or cut short"),
         (b"PAR1 and no more", "damaged or cut short"),
         (b"PK\x03\x04 and no more", "not a sound xlsx workbook"),
         ('{"episode": 1}\n{"episode": 2,\n', "line 2, character 15: this is not JSON"),
@@ -142,7 +142,7 @@ def test_limits_on_size(tmp_path, monkeypatch):
     with pytest.raises(TooLarge, match="larger than the limit of 8 GB"):
         read_logs(tmp_path / "huge.csv")
     monkeypatch.setattr(file_bytes, "MAX_UNPACKED_BYTES", 10**6)
-    (tmp_path / "plays.csv.gz").write_bytes(gzip.compress(LOG.encode() * 20_000))
+    (tmp_path / "plays.csv.gz").write_bytes(gzip.compress(LOG.encode() * 20_000, mtime=0))
     with pytest.raises(TooLarge, match="unpacks to more than"):
         read_logs(tmp_path / "plays.csv.gz")
     monkeypatch.setattr(workbook, "MAX_WORKBOOK_BYTES", 10**6)
@@ -171,8 +171,8 @@ def test_rows_that_would_not_fit_are_refused(tmp_path, monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is set with RLIMIT_AS")
 def test_refusal_under_a_real_memory_cap(tmp_path):
-    block = gzip.compress(b"1,a,go,0\n" * 2_000_000)
-    (tmp_path / "plays.csv.gz").write_bytes(gzip.compress(b"episode,state,action,reward\n") + block * 100)
+    block = gzip.compress(b"1,a,go,0\n" * 2_000_000, mtime=0)
+    (tmp_path / "plays.csv.gz").write_bytes(gzip.compress(b"episode,state,action,reward\n", mtime=0) + block * 100)
     script = """if True:
         import resource, sys, psutil
         from causal_rl.logs.reading import read_logs

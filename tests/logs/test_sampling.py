@@ -57,7 +57,7 @@ def test_a_seed_gives_one_log_in_blocks_and_in_either_form(monkeypatch):
     compiled = frame(1).to_frame()
     for kernel in (sampling._run_episodes, alias._pair_up):
         monkeypatch.setattr(kernel, "sized", lambda _, kernel=kernel: kernel.interpreted)
-    monkeypatch.setattr(sampling, "_BLOCK_ROWS", 100)
+    monkeypatch.setattr(sampling, "_BLOCK_ROWS", 1000)
     assert frame(1).to_frame().equals(compiled)
     assert not frame(2).to_frame().equals(compiled)
 

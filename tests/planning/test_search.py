@@ -212,3 +212,10 @@ def test_the_command_says_what_a_limit_left_out(cli):
 def test_the_command_refuses_bad_input(cli, words):
     result = cli("plan", "Taxi-v4", *words)
     assert result.status == 2 and result.err.count("\n") == 1
+
+
+def test_a_large_dense_model_is_listed_with_the_result_of_the_search():
+    mdp = cr.domains.random_mdp(70, 3, seed=4)
+    listed = cr.best_plan(mdp, 5, 6)
+    searched = search.PlanSearch(backup_of(mdp), mdp.belief(5) > 0, 6, np.zeros(70)).run(mdp.belief(5))
+    assert (listed.nodes, listed.plan, listed.value) == (0, searched.plan, pytest.approx(searched.value))

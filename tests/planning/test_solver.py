@@ -139,6 +139,19 @@ def test_outside_cases(outside_cases):
         assert {state: best.policy[int(state)] for state in answer["policy"]} == answer["policy"]
 
 
+@pytest.mark.parametrize("discount", [0.9, 0.9999])
+def test_a_chain_that_mixes_well_is_never_factored(discount, monkeypatch):
+    monkeypatch.delattr("causal_rl.planning.chains.splu")  # its factors would be dense
+    rng, states = np.random.default_rng(0), 100_000
+    moves = sparse.csr_array(
+        (np.full(2 * states, 0.5), (np.arange(2 * states) // 2, rng.integers(states, size=2 * states)))
+    )
+    moves.resize(states, states)
+    rewards = 1 + rng.random(states)
+    values = cr.policy_value(cr.MDP.from_arrays(moves, rewards[:, None], discount), np.ones((states, 1)))
+    assert np.abs(rewards + discount * moves @ values - values).max() < 1e-8
+
+
 def test_a_sparse_ring_stays_sparse():
     states = 300_000
     rows = np.arange(2 * states)
