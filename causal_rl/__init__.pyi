@@ -5,6 +5,7 @@ from .calculus.identification import identify as identify
 from .calculus.plans import identify_plan as identify_plan
 from .calculus.recursion import Recursion as Recursion
 from .calculus.recursion import derive_recursion as derive_recursion
+from .cluster import on_cluster as on_cluster
 from .errors import CausalRLError as CausalRLError
 from .errors import CyclicGraph as CyclicGraph
 from .errors import InvalidInput as InvalidInput
@@ -20,6 +21,7 @@ from .estimation.fitting import fit as fit
 from .estimation.replay import replay as replay
 from .estimation.results import PlanEstimate as PlanEstimate
 from .estimation.structure import learn_template as learn_template
+from .experiments.reproduction import reproduce as reproduce
 from .formats.dagitty import parse_dagitty as parse_dagitty
 from .formats.dagitty import to_dagitty as to_dagitty
 from .formats.dot import parse_dot as parse_dot
@@ -74,8 +76,21 @@ from .planning.solver import solve as solve
 from .planning.values import causal_value as causal_value
 from .planning.values import conditional_value as conditional_value
 from .planning.values import plan_values as plan_values
+from .report.drawing import Drawing as Drawing
 from .report.drawing import draw as draw
 from .report.page import audit_page as audit_page
+from .report.rule_drawing import draw_rule as draw_rule
+from .rules.environment import ObjectView as ObjectView
 from .rules.exploration import explore as explore
 from .rules.learning import learn_rules as learn_rules
+from .rules.models import mdp_from_rules as mdp_from_rules
+from .rules.models import rule_scm as rule_scm
+from .rules.models import scm_from_rules as scm_from_rules
 from .rules.planner import plan_with_rules as plan_with_rules
+from .rules.published import Algorithm1 as Algorithm1
+from .rules.rewards import learn_rewards as learn_rewards
+from .rules.rule import Rule as Rule
+from .rules.rule_set import Rules as Rules
+from .rules.storage import read_rules as read_rules
+from .rules.storage import write_rules as write_rules
+from .rules.world import World as World

@@ -4,8 +4,6 @@ import gymnasium
 import numpy as np
 
 import causal_rl as cr
-from causal_rl.rules.environment import ObjectView
-from causal_rl.rules.world import World
 
 taxi = gymnasium.make("Taxi-v4")
 drawn = taxi.unwrapped.desc  # the map as characters: cell (row, column) is at [1 + row, 1 + 2 * column]
@@ -14,7 +12,7 @@ stand = np.full((5, 5), -1)
 for number, cell in enumerate(taxi.unwrapped.locs):
     stand[cell] = number
 
-world = World(
+world = cr.World(
     objects={"taxi": {"row": 5, "column": 5}, "passenger": {"place": 5, "destination": 4}},
     actions=["south", "north", "east", "west", "pickup", "dropoff"],
     relations={
@@ -37,7 +35,7 @@ world = World(
     },
     goal=lambda passenger_place, passenger_destination: passenger_place == passenger_destination,
 )
-env = ObjectView(taxi, world, read=taxi.unwrapped.decode)
+env = cr.ObjectView(taxi, world, read=taxi.unwrapped.decode)
 
 rules = cr.learn_rules(cr.explore(env, steps=2000, seed=0))
 print(rules)

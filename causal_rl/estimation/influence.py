@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from causal_rl.arrays import Floats, Ints, Matrix
-from causal_rl.estimation.counts import CountModel, ratio
+from causal_rl.estimation.counts import CountModel
 from causal_rl.estimation.sums import added, run_starts
 
 
@@ -20,8 +20,8 @@ class Influence:
         tally, kinds = model.tally, np.arange(len(model.count))
         first, cell = run_starts([model.cell])
         self.action, self.context = tally.action[first], tally.context[first]
-        self.rows = model.visits[self.context, self.action]
-        self.going_chance = ratio(np.bincount(cell, model.count * model.goes_on).astype(float), self.rows)
+        self.rows = np.maximum(model.visits[self.context, self.action], 1)  # a fold leaves some cells empty
+        self.going_chance = np.bincount(cell, model.count * model.goes_on) / self.rows
         going = np.flatnonzero(model.goes_on)
         leader, link = run_starts([model.cell[going], tally.following[going]])
         self.link_cell, self.link_next = cell[going[leader]], tally.following[going[leader]]

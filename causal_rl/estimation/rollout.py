@@ -155,7 +155,7 @@ class _Errors:
             cells, links = influence.cells[action], influence.links[action]
             shown = influence.context[cells]
             taken = (weights[:, columns] * share)[shown]
-            leverage = ratio(taken, influence.rows[cells, None])
+            leverage = taken / influence.rows[cells, None]
             usual = ratio(worth[shown] - backup.rewards[shown, action, None], influence.going_chance[cells, None])
             self.leverage[cells, columns] += leverage
             self.expected[cells, columns] += leverage * (values if rule.logged else worth)[shown]

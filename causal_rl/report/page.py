@@ -40,6 +40,7 @@ class Axis:
 
 
 def audit_page(audit: Audit) -> str:
+    """The text of the page that ``Audit.to_html`` writes."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"number": number, "plan": plan_text, "math": mathml, "printable": printable}
     shown = narrative.shown_plans(audit)

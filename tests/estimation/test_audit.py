@@ -175,6 +175,12 @@ def test_the_reactive_policy_is_valued():
     assert 13 < audit.reactive.low <= 15 <= audit.reactive.high
 
 
+def test_every_figure_lies_in_its_interval(nfl):
+    audit = cr.audit(nfl)
+    for figure in (*audit.plans, audit.best, audit.logger, audit.reactive):
+        assert figure.low < figure.causal < figure.high
+
+
 def test_a_lasting_hidden_cause_brings_in_the_history():
     frame, plan = LastingCause.log(50_000, 0), (1, 1, 1)
     truth = LastingCause.true_value(plan)
