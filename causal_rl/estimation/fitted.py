@@ -13,7 +13,7 @@ from causal_rl.calculus.recursion import Recursion
 from causal_rl.errors import InvalidInput
 from causal_rl.estimation.fitted_beam import promising_plans
 from causal_rl.estimation.fitted_models import FOLDS, Balance
-from causal_rl.estimation.fitted_recursion import Fit, FittedRecursion, Question, Scored
+from causal_rl.estimation.fitted_recursion import Fit, FittedRecursion, Scored, Target
 from causal_rl.limits import fraction, whole_number
 from causal_rl.logs.logs import Logs
 from causal_rl.planning.backup import read_formula
@@ -102,7 +102,7 @@ class FittedValues:
         horizon = whole_number(horizon, "horizon", least=1, most=MAX_FITTED_HORIZON)
         weights = read_formula(recursion, fraction(discount, "discount"))[1:]
         history = whole_number(history, "history")
-        self._question = Question(horizon, *weights, then == "logged", start, history, timed=history > 0)
+        self._question = Target(horizon, *weights, then == "logged", start, history, timed=history > 0)
         self._logs, self._seed = logs, whole_number(seed, "seed")
         self._regressor = _seeded(regressor, self._seed)
         self._model = self._fitted_on(np.ones(logs.n_episodes, bool), MAX_ROWS)
@@ -138,6 +138,15 @@ class FittedValues:
     def logger(self) -> Scores:
         """The value of acting as the logger did."""
         return self._follow((len(self._logs.actions),) * self._question.horizon)
+
+    def going_on(self) -> Floats:
+        """The logger's value of each state in which an episode was cut off; the mean of those for all others."""
+        points, tail = self._model.points, self._model.tail
+        values = np.zeros(len(self._logs.states) + 1)
+        if tail is not None and tail.cut.any():
+            values[:] = tail.final_values[tail.cut].mean()
+            values[points.state[~points.acted][tail.cut]] = tail.final_values[tail.cut]
+        return values
 
     def best_policy(self) -> Scores:
         """The value of the best policy that reacts to the state. Each fold scores the one learned on the others."""

@@ -16,7 +16,7 @@ from causal_rl.logs.logs import Logs
 
 
 @dataclass(frozen=True)
-class Question:
+class Target:
     """What is estimated. ``discount``, ``reward_scale`` and ``reward_shift`` are read off the derived formula."""
 
     horizon: int
@@ -51,9 +51,7 @@ class Scored(NamedTuple):
 
 
 class FittedRecursion:
-    def __init__(
-        self, logs: Logs, episodes: Ints, question: Question, regressor: Any, seed: int, most_rows: int
-    ) -> None:
+    def __init__(self, logs: Logs, episodes: Ints, question: Target, regressor: Any, seed: int, most_rows: int) -> None:
         self.question, rng = question, np.random.default_rng(seed)
         most_steps = question.horizon if question.by_step and not question.logged_tail else None
         self.points = points = gather(logs, episodes, most_rows, most_steps, rng)

@@ -22,7 +22,7 @@ class LoggedTail:
         self._episode = points.episode
         counted = np.bincount(points.episode, points.complete).astype(np.int64)
         stop = np.flatnonzero(points.step == 0) + counted
-        cut = (counted == 0) | ~points.ends[stop - 1]
+        self.cut = cut = (counted == 0) | ~points.ends[stop - 1]
         remaining = counted[points.episode] - points.step
         fading = np.where(remaining >= 0, discount ** remaining.clip(min=0), 0.0)
         self.values: Floats = returns(rewards, remaining, discount)

@@ -34,7 +34,7 @@ class Regression:
     most_plans = 64
 
     def __init__(self, logs: Any, survey: Survey, question: Question, memory: Memory, regressor: Any) -> None:
-        self.logs, self.memory = logs, memory
+        self.memory = memory
         depth = int(logs.lengths.max()) if memory.depth is None else memory.depth
         self.fitted = FittedValues(
             logs,
@@ -98,7 +98,7 @@ class Regression:
         return ()  # measured states do not repeat, so there is no cell to name
 
     def going_on(self) -> Floats:
-        return np.zeros(len(self.logs.states) + 1)
+        return self.fitted.going_on()
 
     def misfit(self, longer: Any) -> float | None:
         return None

@@ -15,6 +15,7 @@ from causal_rl.estimation.rollout import Rollout
 from causal_rl.estimation.sums import run_starts
 
 _HALVINGS = 10
+_PAST_ONE = 1 + 1e-9  # exact ties are common, and rounding must not decide them
 _MOST_OUTCOMES = 32
 
 
@@ -86,7 +87,7 @@ def _upper_tail(payoff: Floats, variance: Floats, chance: Floats, owner: Ints, s
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         gap = payoff - middle.take(owner, axis=0)
-        too_low = (0.5 + by_cell @ (gap / np.sqrt(variance + gap**2))) * (1 + strengths) > 1
+        too_low = (0.5 + by_cell @ (gap / np.sqrt(variance + gap**2))) * (1 + strengths) > _PAST_ONE
         low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
     # Any q gives a bound. Where no reward varies, the best one is a payoff: the last that the bisection has not passed.
     atom = np.maximum.reduceat(np.where(payoff <= high[owner], payoff, low[owner]), first)

@@ -1,6 +1,6 @@
 """The immutable causal graph."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +27,15 @@ def names(variables: Variables) -> tuple[str, ...]:
         return tuple(dict.fromkeys(variables))
     except TypeError:
         raise InvalidInput(f"Expected a variable's name or a list of names, not {variables!r}.") from None
+
+
+def names_among(variables: Variables, known: Collection[str]) -> tuple[str, ...]:
+    """``names``, after checking that each is known."""
+    checked = names(variables)
+    for name in checked:
+        if name not in known:
+            raise unknown("variable", name, known)
+    return checked
 
 
 def pairs(edges: Iterable[Iterable[str]]) -> tuple[Edge, ...]:
@@ -142,11 +151,7 @@ class Graph(Diagram):
 
     def known(self, variables: Variables) -> tuple[str, ...]:
         """The names as a tuple, after checking that the graph has them."""
-        checked = names(variables)
-        for name in checked:
-            if name not in self.position:
-                raise unknown("variable", name, self.nodes)
-        return checked
+        return names_among(variables, self.position)
 
     def disjoint(self, **roles: Variables) -> list[tuple[str, ...]]:
         """The names in each role, after checking that the graph has them and that no two roles share one."""

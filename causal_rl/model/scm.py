@@ -10,7 +10,7 @@ import numpy as np
 from causal_rl.arrays import Floats, Ints
 from causal_rl.contraction import Factor, normalised, proportions
 from causal_rl.errors import InvalidInput, TooLarge, UndefinedValue, unknown
-from causal_rl.graph.graph import Graph, Variables, names
+from causal_rl.graph.graph import Graph, Variables, names, names_among
 from causal_rl.limits import MAX_GRAPH_SIZE, require_memory, whole_number
 from causal_rl.model.counterfactual import noise_model
 from causal_rl.model.means import TOTAL, mean_factors, read_mean
@@ -186,11 +186,7 @@ class SCM(Record):
         return printable(f"SCM of {len(self.sizes):,} variables{hidden}: {shown}")
 
     def _known(self, variables: Variables) -> tuple[str, ...]:
-        checked = names(variables)
-        for name in checked:
-            if name not in self.sizes:
-                raise unknown("variable", name, self.sizes)
-        return checked
+        return names_among(variables, self.sizes)
 
     def _positions(self, setting: Setting, role: str) -> dict[str, int]:
         if setting is None:

@@ -281,6 +281,16 @@ def test_floats_are_not_taken_for_labels():
     assert audit.best.causal == pytest.approx(continuous.true_value(audit.best.plan), abs=0.25)
 
 
+def test_a_time_limit_is_not_an_end_under_regression():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 4))
+    rows = {"episode": np.arange(1200) // 3, "state": x[:, :3].ravel(), "next_state": x[:, 1:].ravel(), "reward": 1}
+    found = cr.estimate(
+        pd.DataFrame(rows).assign(action=rng.integers(2, size=1200), terminated=False), [0], discount=0.8
+    )
+    assert (found.logged_mean, found.conditional, found.causal) == pytest.approx((2.44, 5, 5), abs=0.02)
+
+
 def test_the_spelling_of_ids_and_the_order_of_rows_change_nothing():
     frame = random_log(0)[2]
     respelled = frame.assign(episode="ep-" + frame.episode.astype(str)).sample(frac=1, random_state=0)
