@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from causal_rl.agents.tables import Choices, Plans, Settings
-from causal_rl.agents.updates import Q, choose, learn, practise, schedule
+from causal_rl.agents.tables import Choices, Plans, Q, Settings
+from causal_rl.agents.updates import choose, learn, practise, schedule
 from causal_rl.arrays import Floats
 from causal_rl.errors import InvalidInput
 from causal_rl.jit import Kernel, Loop

@@ -1,31 +1,26 @@
 """What all subcommands share: the --json flag, lists of names, and printing."""
 
+import csv
 import json
-import math
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
+
+from causal_rl.records import json_ready
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 
 
 def split_names(text: str | None) -> list[str]:
-    """The names in a comma-separated option."""
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
+    """The names in a comma-separated option, where quotes hold one that has a comma, or in a JSON list."""
+    with suppress(ValueError, RecursionError):
+        if text and text.startswith("["):
+            return list(map(str, json.loads(text)))
+    rows = csv.reader((text or "").splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
 
 
 def show(text: object, data: Any, as_json: bool) -> None:
     """Print ``text`` as it is, with no markup read in it, or else ``data`` as strict JSON."""
-    print(json.dumps(_plain(data), indent=2) if as_json else text)
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int) else str(value)
+    print(json.dumps(json_ready(data), indent=2) if as_json else text)

@@ -22,7 +22,7 @@ from causal_rl.estimation.winner import judge_winner, sensitivity_of
 from causal_rl.files import FilePath, write_text
 from causal_rl.graph.template import Template
 from causal_rl.graph.verdict import Path
-from causal_rl.records import Record
+from causal_rl.records import Record, json_ready
 
 _SHORT_LIST = 8
 
@@ -44,7 +44,7 @@ def estimate(
     ``start`` is None for the episodes' first states, or a state for every visit to it. ``then`` is "logged" to go
     on as the logger did, or "stop". ``history`` is "none" for the state alone, "full" for the whole episode so far,
     or "auto" to add only what moves the answer. ``template`` is the graph of the process, if it is not the plain
-    MDP. ``regressor`` is a scikit-learn model to use in place of a table.
+    MDP. ``regressor`` is a scikit-learn model to use in place of a table, or "splines" for the default one.
     """
     labels = plan_labels(plan)
     options = {"start": start, "discount": discount, "then": then, "history": history, "seed": seed}
@@ -144,9 +144,14 @@ class Audit(Record):
             return None
         plan = self.study.codes(record.plan)
         noise = self.study.windows.luck(plan)
-        conditional = record.conditional - noise * self.study.windows.look(plan).share
-        confounding = None if record.causal is None else conditional - record.causal
-        return Gap(noise, record.logged_mean - noise - conditional, confounding)
+        within = noise * self.study.windows.look(plan).share
+        survivorship = record.logged_mean - record.conditional - (noise - within)
+        if record.causal is None:
+            return Gap(noise, survivorship, None)
+        # Luck that the estimate has too is no part of the gap between the two.
+        apart = record.conditional - record.causal
+        explained = sorted([0, within, apart])[1]
+        return Gap(noise - within + explained, survivorship, apart - explained)
 
     @cached_property
     def logger(self) -> Figure:
@@ -190,7 +195,8 @@ class Audit(Record):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return narrative.as_data(self)
+        data: dict[str, Any] = json_ready(narrative.as_data(self))
+        return data
 
     def to_html(self, path: FilePath | None = None) -> str:
         """One self-contained page, which is also written to ``path`` if that is given."""

@@ -1,7 +1,7 @@
 """The one-step model that a log's counts give, with its unseen cells left empty."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,8 @@ class Tail(NamedTuple):
     """Going on as the logger did. ``known`` is the part of each context's value that the log shows.
 
     ``unknown`` is the discounted chance of reaching a context that it says nothing of, and ``span`` the least and
-    greatest value of the others. ``policy`` (S, A) is empty in such contexts.
+    greatest value of such a one: what any row did, and then the value of any other context.
+    ``policy`` (S, A) is empty in such contexts.
     """
 
     known: Floats
@@ -48,8 +49,9 @@ class CountModel:
         self.shape = (len(tally.base), len(tally.survey.action_counts))
         self.cell = tally.context * self.shape[1] + tally.action
         self.count: Floats = tally.counts @ chosen
-        levels: Any = tally.survey.levels
-        self.reward: Floats = levels[tally.level] if tally.paid is None else ratio(tally.paid @ chosen, self.count)
+        self.reward = tally.rewards
+        if tally.paid is not None:
+            self.reward = np.where(self.count > 0, ratio(tally.paid @ chosen, self.count), tally.rewards)
         self.visits = self.by_cell(self.count)
         self.starts: Floats = tally.starts @ chosen
         self.start = ratio(self.starts, self.starts.sum(keepdims=True))
@@ -74,13 +76,6 @@ class CountModel:
         return np.flatnonzero(self.tally.counts.sum(axis=0) * self.chosen)
 
     @cached_property
-    def reward_variances(self) -> Floats:
-        """The variance of the reward within each kind of transition."""
-        if self.tally.squares is None:
-            return np.zeros(len(self.count))
-        return np.maximum(ratio(self.tally.squares, self.count) - self.reward**2, 0)
-
-    @cached_property
     def _listed(self) -> Ints:
         """The kind of each of the table's outcomes."""
         order = self.tally.by_context
@@ -88,7 +83,7 @@ class CountModel:
 
     @cached_property
     def outcome_variances(self) -> Floats:
-        return self.reward_variances[self._listed]
+        return self.tally.reward_variances[self._listed]
 
     @cached_property
     def table(self) -> Table:
@@ -130,8 +125,8 @@ class CountModel:
         chain = Resolvent(moves)
         known, unknown = chain.solve(np.stack([rewards * ~blank, blank.astype(float)], axis=1)).T
         unknown = np.where(unknown > 1e-11, unknown, 0)
-        values = (known / np.maximum(1 - unknown, 1e-9))[unknown < 0.5]
-        span = (float(values.min()), float(values.max())) if len(values) else self._endless_span()
+        values = (known / np.maximum(1 - unknown, 1e-9))[unknown < 0.95]
+        span = self._step_before((values.min(), values.max())) if len(values) else self._endless_span()
         return Tail(known, unknown, span, self.policy * ~blank[:, None], chain)
 
     def _endless_span(self) -> tuple[float, float]:
@@ -169,14 +164,15 @@ class CountModel:
         return worst, best
 
     def _spans(self, after: tuple[float, float]) -> Floats:
-        survey, discount = self.tally.survey, self.backup.discount
         spans = [after]
         for _ in range(self.question.horizon):
-            worst, best = (discount * value if discount else 0.0 for value in spans[-1])
-            spans.append(
-                (
-                    min(survey.ending[WORST], survey.going_on[WORST] + worst),
-                    max(survey.ending[BEST], survey.going_on[BEST] + best),
-                )
-            )
+            spans.append(self._step_before(spans[-1]))
         return np.array(spans[::-1])
+
+    def _step_before(self, after: tuple[float, float]) -> tuple[float, float]:
+        survey, discount = self.tally.survey, self.backup.discount
+        worst, best = (discount * float(value) if discount else 0.0 for value in after)
+        return (
+            min(survey.ending[WORST], survey.going_on[WORST] + worst),
+            max(survey.ending[BEST], survey.going_on[BEST] + best),
+        )

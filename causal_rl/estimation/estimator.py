@@ -9,6 +9,7 @@ from causal_rl.arrays import Bools, Floats
 from causal_rl.estimation.intervals import MOST_UNSUPPORTED, Values
 from causal_rl.estimation.question import Memory, Plan
 from causal_rl.estimation.results import Figure, Need
+from causal_rl.estimation.sums import rounded
 
 
 class Estimator(Protocol):
@@ -53,7 +54,7 @@ class Estimator(Protocol):
 
 def merit(point: Floats, unsupported: Floats, worst: Floats) -> Floats:
     """What plans are ranked by: the estimate, or the worst case where there is none."""
-    return np.where(unsupported <= MOST_UNSUPPORTED, point, worst).round(12)
+    return rounded(np.where(unsupported <= MOST_UNSUPPORTED, point, worst))
 
 
 def figures(values: Values) -> list[Figure]:

@@ -15,6 +15,7 @@ from causal_rl.estimation.estimator import Estimator
 from causal_rl.estimation.intervals import MOST_UNSUPPORTED, Values
 from causal_rl.estimation.question import Memory, Plan, Question
 from causal_rl.estimation.results import Check
+from causal_rl.estimation.survey import Survey
 from causal_rl.graph.separation import check_rule
 from causal_rl.graph.template import Template
 
@@ -71,7 +72,10 @@ def _require_history_blocks(template: Template, roles: Roles, rewards_remembered
             return
 
 
-def longer_memories(question: Question, longest: int) -> list[Memory]:
+def longer_memories(question: Question, survey: Survey) -> list[Memory]:
+    longest = survey.longest
+    if question.then == "logged" and survey.longest_blind > survey.followed > 1:
+        longest = survey.followed  # the last step alone would never show where the logger went on to
     if longest == 1:
         return []
     steps = min(longest - 1, max(question.horizon, _MOST_STEPS))
@@ -96,7 +100,8 @@ def choose_memory(
     """The shortest memory whose values for ``probes`` no longer one moves by more than noise (Hausman's test).
 
     A bias can hide in that noise and still spoil an interval. The direct test of the graph is far more sensitive, so
-    where it fails, the intervals also take in those of the longest memory that the log supports.
+    where it fails, a longer memory is used if that costs no precision. Otherwise the intervals take in those of the
+    longest memory that the log supports, or at least of the first that shows the fault.
     """
     ladder, values = [plain], [plain.plans(probes)]
     built: Iterator[Estimator] = iter(())
@@ -113,19 +118,24 @@ def choose_memory(
     def moves(rung: int) -> list[tuple[float, float]]:
         return [_move(values[rung], longer, len(ladder) - 1 - rung) for longer in values[rung + 1 :]]
 
-    chosen = 0
+    fits = [1.0, *map(plain.misfit, ladder[1:])]
+    misfits = [rung for rung, fit in enumerate(fits) if fit is not None and fit < _FIRST_LEVEL]
+    chosen = next((rung for rung in misfits if _costs_nothing(values[0], values[rung])), 0)
     while any(p < (_LATER_LEVEL if chosen else _FIRST_LEVEL) for _, p in moves(chosen)):
         chosen += 1
     checks = [
-        Check(str(longer.memory), plain.misfit(longer), shift, p, used=longer is ladder[chosen])
-        for longer, (shift, p) in zip(ladder[1:], moves(0), strict=True)
+        Check(str(longer.memory), fit, shift, p, used=longer is ladder[chosen])
+        for longer, fit, (shift, p) in zip(ladder[1:], fits[1:], moves(0), strict=True)
     ]
-    misfits = any(check.fit is not None and check.fit < _FIRST_LEVEL for check in checks)
-    safest = max(
-        (rung for rung, found in enumerate(values) if np.median(found.unsupported) <= MOST_UNSUPPORTED), default=0
-    )
     checks += [Check(str(memory)) for memory in memories[len(checks) :]]
-    return Chosen(ladder[chosen], ladder[safest] if misfits and safest > chosen else None, tuple(checks))
+    supported = [rung for rung, found in enumerate(values) if np.median(found.unsupported) <= MOST_UNSUPPORTED]
+    safest = max(misfits[0], *supported, 0) if misfits else 0
+    return Chosen(ladder[chosen], ladder[safest] if safest > chosen else None, tuple(checks))
+
+
+def _costs_nothing(shorter: Values, longer: Values) -> bool:
+    """Whether the longer memory's intervals are about as narrow."""
+    return bool(np.median(longer.high() - longer.low()) <= 1.05 * np.median(shorter.high() - shorter.low()))
 
 
 def _move(shorter: Values, longer: Values, comparisons: int) -> tuple[float, float]:

@@ -65,7 +65,7 @@ class Side:
 class Values:
     """P estimates. ``point`` takes the unsupported share to fare as the rest, and no value lies outside ``limits``.
 
-    ``second`` holds the same estimates from a safer model; the intervals stretch over its own, where it has support.
+    ``second`` holds the same estimates from a safer model; the intervals stretch over its own.
     """
 
     point: Floats
@@ -104,7 +104,4 @@ class Values:
     def _reach(self, direction: int, tail: float) -> Floats:
         side = self.upper if direction > 0 else self.lower
         reach: Floats = direction * side.value + side.margin(direction, tail)
-        if self.second is None:
-            return reach
-        supported = self.second.unsupported <= MOST_UNSUPPORTED
-        return np.where(supported, np.maximum(reach, self.second._reach(direction, tail)), reach)
+        return reach if self.second is None else np.maximum(reach, self.second._reach(direction, tail))

@@ -15,18 +15,20 @@ def misfit(longer: CountModel, worth: Floats) -> float:
     however thin the contexts are, and its variance allows for heavy tails.
     """
     tally = longer.tally
-    known = ~longer.goes_on | (tally.following < longer.shape[0] - 1)
-    if not known.any():
-        return 1.0
-    outcome = (longer.reward + longer.goes_on * worth[tally.base[np.maximum(tally.following, 0)]])[known]
-    count, noise = longer.count[known], longer.reward_variances[known]
-    cell = group([tally.base[tally.context[known]], tally.action[known]])[0]
-    context, cell_of = group([cell, tally.context[known]])
+    count, noise = longer.count, tally.reward_variances
+    cell = group([tally.base[tally.context], tally.action])[0]
+    context, cell_of = group([cell, tally.context])
 
     def total(code: Ints, weights: Floats) -> Floats:
         return np.bincount(code, weights).astype(float)
 
-    rows = total(cell, count)
+    # A row with no next state gets its cell's usual one. Leaving it out would make its step seem to end too often.
+    later, blind = worth[tally.base[np.maximum(tally.following, 0)]], tally.following == longer.shape[0] - 1
+    sighted = count * (longer.goes_on & ~blind)
+    later = np.where(blind, ratio(total(cell, sighted * later), total(cell, sighted))[cell], later)
+    outcome = longer.reward + longer.goes_on * later
+    scale = max(np.abs(outcome).max(), noise.max() ** 0.5) or 1.0
+    outcome, noise, rows = outcome / scale, noise / scale**2, total(cell, count)
     gap = outcome - (total(cell, count * outcome) / rows)[cell]
     squares = total(cell, count * (gap**2 + noise))
     varies = squares > 1e-18 * total(cell, count * outcome**2)
@@ -38,5 +40,5 @@ def misfit(longer: CountModel, worth: Floats) -> float:
     if not freedom.any():
         return 1.0
     statistic = (varies * (rows - 1)) @ ratio(between, squares)
-    scale = 1 + heavy.sum() / (2 * freedom.sum())
-    return float(chdtrc(freedom.sum() / scale, statistic / scale))
+    inflation = 1 + heavy.sum() / (2 * freedom.sum())
+    return float(chdtrc(freedom.sum() / inflation, statistic / inflation))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from causal_rl.estimation.results import PLAN_COLUMNS, PlanEstimate, needs_sentence, number
 from causal_rl.logs.logs import state_label
 from causal_rl.planning.search import plan_text
-from causal_rl.records import printable, text_table
+from causal_rl.records import counted, printable, text_table
 
 if TYPE_CHECKING:
     from causal_rl.estimation.audit import Audit
@@ -17,7 +17,7 @@ _ROWS = 20
 
 def headline(audit: "Audit") -> str:
     best, name = audit.best, plan_text(audit.best.plan)
-    if best.causal is None:
+    if best.causal is None and audit.tied:
         return f"The log is too thin to name a best plan. The safest is ({name}), worth {best.value_text()}."
     if audit.tied:
         return f"No plan is clearly the best. The leading one is ({name}), worth {best.value_text()}."
@@ -37,19 +37,26 @@ def findings(audit: "Audit") -> list[str]:
         parts += [f"confounding {number(gap.confounding)}"] if gap.confounding is not None else []
         said.append(
             f"({plan_text(looks.plan)}) looks best, with a logged mean of {number(looks.logged_mean)} over "
-            f"{looks.seen:,} cases, and is worth {looks.value_text()}. The gap is made of {', '.join(parts)}."
+            f"{counted(looks.seen, 'case')}, and is worth {looks.value_text()}. The gap is made of {', '.join(parts)}."
         )
     if audit.path and len(audit.best.plan) > 1:
         said.append(
-            f"Logged means mislead through the backdoor path {printable(audit.path)}: the logger reacted to how "
-            "things were going, so a later action is partly a symptom."
+            f"Confounding enters by the backdoor path {printable(audit.path)}: wherever the logger reacted to how "
+            "things were going, a later action is partly a symptom."
         )
     said.append(
         f"Acting as the logger did is worth {audit.logger}. The best policy found that reacts to the state is worth "
         f"{audit.reactive}."
     )
-    if audit.sensitivity:
+    if audit.sensitivity and len(audit.plans) > 1:
         said.append(str(audit.sensitivity))
+    if audit.best.causal is None:
+        if audit.study.survey.longest_blind:
+            said.append(
+                "Some episodes were cut off with no next state. A next_state column would show where they went."
+            )
+        if not audit.study.regression:
+            said.append("A coarser state has more support. If states with near numbers are alike, so has regression.")
     return said + needs_sentence(audit.best.needs)
 
 
@@ -62,8 +69,8 @@ def assumptions(audit: "Audit") -> list[str]:
     after = "and then go on as the logger did" if question.then == "logged" else "and count their own steps only"
     discount = "undiscounted" if question.discount == 1 else f"discounted by {question.discount:g} a step"
     said = [
-        f"The state is {', '.join(map(str, states.columns))}. Nothing else drives both an action and what follows "
-        "it; no log can check that.",
+        f"Apart from {', '.join(map(repr, states.columns))}, nothing drives both an action and what follows it. "
+        "No log can check that.",
         f"Plans run {start}, {after}. Rewards are {discount}. Episodes are independent.",
     ]
     if study.estimator.memory.depth is None:

@@ -21,7 +21,7 @@ _CANDIDATES = 16
 
 def reason_to_regress(source: Source, regressor: Any) -> str | None:
     if isinstance(source, Logs):
-        return "A regressor was given." if regressor is not None else needs_regression(source)
+        return "Regression was asked for." if regressor is not None else needs_regression(source)
     if regressor is not None or (len(source.states) > len(source) / 20 and any(source.map(needs_regression))):
         raise TooLarge(
             "These states call for regression, which needs the log in memory. Read a sample of its parts, or round "
@@ -43,7 +43,7 @@ class Regression:
             question.discount,
             question.then,
             question.start,
-            regressor,
+            None if regressor == "splines" else regressor,
             question.seed,
             min(depth, question.horizon),
         )

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from causal_rl.planning.search import plan_text
-from causal_rl.records import Record, printable, text_table
+from causal_rl.records import Record, counted, printable, text_table
 
 PLAN_COLUMNS = ("plan", "seen", "logged_mean", "conditional", "causal", "low", "high", "unsupported")
 
 
 def number(value: float | None) -> str:
-    """Three decimals, or three digits where those would say too little or too much."""
+    """Three decimals, one for large numbers, and three digits for extreme ones."""
     if value is None:
         return "-"
-    return f"{value:.3f}" if 0.01 <= abs(value) < 1e4 or abs(value) < 1e-12 else f"{value:.3g}"
+    if 1e4 <= abs(value) < 1e15:
+        return f"{value:,.1f}"
+    if abs(value) < 1e-13:
+        return "0.000"
+    return f"{value:.3f}" if 0.01 <= abs(value) < 1e4 else f"{value:.3g}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +49,7 @@ class Need(Record):
     reach: float
 
     def __str__(self) -> str:
-        return printable(f"{self.action} in state {self.state} ({self.rows:,} rows)")
+        return printable(f"{self.action} in state {self.state} ({counted(self.rows, 'row')})")
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +68,7 @@ class Check(Record):
 
     def __str__(self) -> str:
         if self.shift is None:
-            return f"{self.history}: not checked, as the log has too many such histories"
+            return f"{self.history}: not checked, as the log is too thin for it, or its table too large"
         fit = "" if self.fit is None else f"test of fit p = {self.fit:.2g}; "
         moved = f"a value moves by {number(self.shift)} (p = {self.p_value:.2g})"
         return f"{self.history}: {fit}{moved}{'; this history is used' * self.used}"
@@ -130,6 +134,8 @@ class Sensitivity(Record):
             )
         if self.breaks_at == 1:
             return "Even with no hidden cause, another plan could be as good."
+        if self.breaks_at < 1.005:
+            return "The lead is so small that the slightest hidden cause could overturn it."
         return (
             "Noise aside, the leader stays ahead unless a hidden cause changes the odds of an action by a factor of "
             f"{self.breaks_at:.2f} or more."

@@ -22,7 +22,7 @@ from causal_rl.estimation.tally import Tally
 from causal_rl.estimation.windows import Windows
 from causal_rl.graph.template import Template
 from causal_rl.limits import fraction, whole_number
-from causal_rl.logs.logs import state_label
+from causal_rl.logs.logs import as_label, state_label
 from causal_rl.logs.parts import PartedLogs, open_logs
 from causal_rl.records import printable
 
@@ -81,7 +81,7 @@ class Study:
     def settle(self, probes: Sequence[Plan]) -> None:
         """Under history="auto", remember as much as moves the value of these plans."""
         if self.history == "auto" and self.estimator.memory == Memory():
-            memories = longer_memories(self.question, self.survey.longest)
+            memories = longer_memories(self.question, self.survey)
             if self.regression:  # it takes the step number only together with earlier steps
                 memories = [memory for memory in memories if memory.depth]
             self.estimator, self.second, self.checks = choose_memory(self.estimator, self._build, memories, probes)
@@ -115,12 +115,11 @@ class Study:
 
     @cached_property
     def _actions(self) -> dict[Any, int]:
-        labels = list(enumerate(self.source.actions))
-        return {str(label): code for code, label in labels} | {label: code for code, label in labels}
+        return {label: code for code, label in enumerate(self.source.actions)}
 
     def _action_code(self, label: Any) -> int:
         try:
-            return self._actions[label]
+            return self._actions[as_label(label, self._actions)]
         except (KeyError, TypeError):
             raise unknown("action", label, self.source.actions) from None
 
@@ -134,8 +133,9 @@ class Study:
             raise InvalidInput(f"start needs one value for each of: {', '.join(map(str, states.columns))}.")
         match = np.ones(len(states), bool)
         for (_, column), value in zip(states.items(), values, strict=True):
-            # A value typed on the command line is text, whatever the column holds.
-            match &= (column.astype(str) if isinstance(value, str) else column).isin([value]).to_numpy(bool)
+            match &= column.isin([as_label(value, set(column.unique()))]).to_numpy(bool)
+        if not match.any() and self.regression:
+            raise InvalidInput(f"No row is in the state {start!r}. A start must be a state that many episodes visit.")
         if not match.any():
             raise unknown("state", start, (state_label(states, code) for code in range(min(len(states), 2000))))
         code = int(match.argmax())
@@ -167,13 +167,13 @@ class Study:
             )
         elif any(check.used for check in self.checks):
             said.append(
-                "The log does not fit a Markov state with the same dynamics at every step, and that moves the "
-                f"answer. So the estimate uses a richer history: {self.estimator.memory}."
+                "The log does not fit a Markov state with the same dynamics at every step. "
+                f"So the estimate uses a richer history: {self.estimator.memory}."
             )
         elif self.second:
             said.append(
-                "The log does not quite fit a Markov state with the same dynamics at every step. That moves no "
-                f"estimate by more than noise, but the intervals also take in those from {self.second.memory}."
+                "The log does not fit a Markov state with the same dynamics at every step. It does not show that this "
+                f"moves an estimate, but the intervals also take in those from {self.second.memory}."
             )
         return tuple(map(printable, said))
 

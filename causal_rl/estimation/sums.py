@@ -72,6 +72,13 @@ def run_starts(columns: Sequence[Any]) -> tuple[Ints, Ints]:
     return np.flatnonzero(new), new.cumsum() - 1
 
 
+def rounded(values: Floats) -> Floats:
+    """To ten digits of the largest, so that the order in which sums were taken decides no tie."""
+    unit = 10.0 ** np.ceil(np.log10(np.abs(values[np.isfinite(values)]).max(initial=0) or 1))
+    coarse: Floats = (values / unit).round(10) * unit
+    return coarse
+
+
 def returns(rewards: Floats, left: Ints, discount: float) -> Floats:
     """The discounted sum of the ``left`` rewards from each row on, by doubling the stretch that is summed."""
     sums, stretch, longest = np.where(left > 0, rewards, 0.0), 1, left.max()

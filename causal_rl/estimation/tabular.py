@@ -14,7 +14,7 @@ from causal_rl.estimation.question import Memory, Plan, Question
 from causal_rl.estimation.results import Figure, Need
 from causal_rl.estimation.rollout import Noise, Rollout, Rule
 from causal_rl.estimation.sensitivity import confounded_bound
-from causal_rl.estimation.sums import Source
+from causal_rl.estimation.sums import Source, added, rounded
 from causal_rl.estimation.tally import Tally
 from causal_rl.limits import require_memory
 from causal_rl.logs.logs import UNKNOWN, state_label
@@ -64,8 +64,8 @@ class Tabular:
             backup, horizon = model.pessimistic_backup(), self.question.horizon
             start = model.start if model.start.any() else self.model.start
             return search_plans(backup, start, horizon, tail, max_nodes=_SEARCH_NODES).plan
-        merits = [merit(run.point, run.unsupported, run.bound(WORST)) for run in self._rollouts(model, plans)]
-        return plans[int(np.concatenate(merits).argmax())]
+        found = [(run.point, run.unsupported, run.bound(WORST)) for run in self._rollouts(model, plans)]
+        return plans[int(merit(*np.concatenate(found, axis=1)).argmax())]
 
     def score(self, plan: Plan, units: Bools) -> tuple[float, float]:
         model = CountModel(self.tally, self.question, units)
@@ -97,17 +97,19 @@ class Tabular:
         reach = np.zeros(model.shape)
         for belief, action in zip(Rollout.of_plans(model, np.array([plan])).beliefs, plan, strict=False):
             reach[:, action] += belief[:, 0]
-        urgency = (reach * np.sqrt(1 / (model.visits + 0.25) - 1 / (model.visits + _MORE_ROWS)))[:-1]
+        urgency = reach * np.sqrt(1 / (model.visits + 0.25) - 1 / (model.visits + _MORE_ROWS))
+        # Users can gather rows in a state, whatever history came before it.
+        contexts = np.arange(model.shape[0] - 1)
+        by_state = added(self.tally.base[:-1], contexts, None, (len(self.source.states), model.shape[0]))
+        urgency, reach, rows = by_state @ urgency**2, by_state @ reach, by_state @ model.visits
         reached = np.flatnonzero(urgency)
-        top = reached[np.argsort(-urgency.ravel()[reached].round(12), kind="stable")[:5]]
+        top = reached[np.argsort(-rounded(urgency.ravel()[reached]), kind="stable")[:5]]
+        labels, actions = self.source.states, self.source.actions
         return tuple(
             Need(
-                state_label(self.source.states, int(self.tally.base[context])),
-                self.source.actions[action],
-                int(model.visits[context, action]),
-                float(reach[context, action]),
+                state_label(labels, int(state)), actions[action], int(rows[state, action]), float(reach[state, action])
             )
-            for context, action in zip(*np.unravel_index(top, model.shape), strict=True)
+            for state, action in zip(*np.unravel_index(top, rows.shape), strict=True)
         )
 
     def going_on(self) -> Floats:

@@ -61,6 +61,20 @@ class Tally:
         return cls(survey, base, action, context, following, level, counts, paid, squares, starts)
 
     @cached_property
+    def rewards(self) -> Floats:
+        """The mean reward of each kind."""
+        levels: Any = self.survey.levels
+        means: Floats = levels[self.level] if self.paid is None else self.paid.sum(axis=1) / self.counts.sum(axis=1)
+        return means
+
+    @cached_property
+    def reward_variances(self) -> Floats:
+        if self.squares is None:
+            return np.zeros(len(self.action))
+        variances: Floats = np.maximum(self.squares / self.counts.sum(axis=1) - self.rewards**2, 0)
+        return variances
+
+    @cached_property
     def by_context(self) -> Ints:
         """The order that sorts the kinds by context, and then by action."""
         return np.argsort(self.context, kind="stable")

@@ -46,7 +46,7 @@ class Extremes:
 
     def _reward_noise(self) -> float:
         model = self.model
-        variances, repeats = model.reward_variances, model.count.sum() - len(model.count)
+        variances, repeats = model.tally.reward_variances, model.count.sum() - len(model.count)
         if repeats >= _ENOUGH_ROWS:
             return float(np.sqrt(model.count @ variances / repeats))
         around_mean = (model.reward - np.average(model.reward, weights=model.count)) ** 2

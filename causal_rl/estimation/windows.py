@@ -9,7 +9,7 @@ from scipy import sparse
 
 from causal_rl.arrays import Floats, Ints
 from causal_rl.estimation.question import Plan, Question
-from causal_rl.estimation.sums import Source, Sums, added, group, returns, summed
+from causal_rl.estimation.sums import Source, Sums, added, group, returns, rounded, summed
 from causal_rl.estimation.survey import Survey
 from causal_rl.estimation.tally import start_rows
 from causal_rl.logs.logs import Logs
@@ -79,7 +79,7 @@ class Windows:
 
     def _top(self, score: Floats, most: int) -> list[Plan]:
         whole = self._whole
-        order = np.lexsort((-self.count[whole], -score[whole].round(10)))
+        order = np.lexsort((-self.count[whole], -rounded(score[whole])))
         return list(map(tuple, self.actions[whole[order[:most]]].tolist()))
 
     def luck(self, plan: Plan) -> float:

@@ -12,6 +12,7 @@ from causal_rl.estimation.estimator import Estimator, figure, folds
 from causal_rl.estimation.intervals import MOST_UNSUPPORTED, TAIL, Values
 from causal_rl.estimation.question import Plan, Question
 from causal_rl.estimation.results import Figure, Sensitivity
+from causal_rl.estimation.sums import rounded
 
 _FOLDS = 5
 # A plan counts as a contender unless it is behind the winner at this level.
@@ -38,7 +39,7 @@ def judge_winner(
     top = values[[0]]
     lead = top - values
     # Plans that differ only in actions that never matter are one contender.
-    _, distinct = np.unique(np.stack([values.lower.value, values.lower.error], 1).round(10), axis=0, return_index=True)
+    _, distinct = np.unique(rounded(np.stack([values.lower.value, values.lower.error], 1)), axis=0, return_index=True)
     contenders = max(int((lead.low(_CONTENDER)[distinct] <= 0).sum()), 1) + unlisted
     tail = math.exp(math.log(TAIL) - math.log(contenders))
     point, low, high = float(top.point[0]), float(top.low(tail)[0]), float(top.high()[0])
@@ -67,8 +68,8 @@ def _cross_validated(
 def sensitivity_of(estimator: Estimator, plans: Sequence[Plan], values: Values) -> Sensitivity:
     """Bounds for the first of the ranked plans, against the best case of its closest rivals."""
     by_best_case = np.argsort(-values.upper.value, kind="stable")
-    twins = np.isclose(values.upper.influence, values.upper.influence[:, [0]], rtol=1e-9, atol=1e-15).all(axis=0)
-    twins &= np.isclose(values.upper.value, values.upper.value[0], rtol=1e-12)
+    traits = np.vstack([values.upper.value, values.upper.influence])
+    twins = (np.abs(traits - traits[:, [0]]) <= 1e-12 * np.abs(traits[:, 0]).max()).all(axis=0)
     rivals = [plans[place] for place in by_best_case if not twins[place]][:_RIVALS]
 
     def against(strengths: Floats) -> tuple[Floats, Floats]:
@@ -76,7 +77,7 @@ def sensitivity_of(estimator: Estimator, plans: Sequence[Plan], values: Values) 
         return estimator.confounded(plans[0], strengths, WORST), np.max([-np.inf * strengths, *highs], axis=0)
 
     low, rival = against(_STRENGTHS)
-    breaks_at = None
+    breaks_at = None if rivals else 1.0
     if (low <= rival).any():
         first = int((low <= rival).argmax())
         finer = np.linspace(_STRENGTHS[max(first - 1, 0)], _STRENGTHS[first], 9)

@@ -1,6 +1,8 @@
 """A checked log of episodes."""
 
-from collections.abc import Callable, Hashable, Iterator
+import json
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -9,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from causal_rl.arrays import Bools, Floats, Ints
-from causal_rl.records import Record
+from causal_rl.records import Record, counted
 
 UNKNOWN = -1
 _ROLES = ("episode", "step", "action", "reward", "terminated", "truncated")
@@ -105,5 +107,16 @@ def state_label(states: Any, code: int) -> Hashable:
     return label
 
 
+def as_label(typed: Any, labels: Collection[Hashable]) -> Any:
+    """The label that typed text stands for, such as 1.0 for "1" or True for "true". Anything else stays as it is."""
+    if not isinstance(typed, str) or typed in labels:
+        return typed
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(typed.lower()), int | float) and value in labels:
+            return value
+    return next((label for label in labels if str(label) == typed), typed)
+
+
 def summary(episodes: int, rows: int, states: Any, actions: tuple[Hashable, ...]) -> str:
-    return f"Logs of {episodes:,} episodes and {rows:,} rows, with {len(states):,} states and {len(actions):,} actions"
+    sizes = map(counted, (episodes, rows, len(states), len(actions)), ("episode", "row", "state", "action"))
+    return "Logs of {} and {}, with {} and {}".format(*sizes)

@@ -15,7 +15,7 @@ from causal_rl.limits import fraction
 from causal_rl.model.checks import Labels, numbers, per_state, require_probabilities, require_unit_sums
 from causal_rl.model.dynamics import Dynamics, Outcomes, Table
 from causal_rl.model.tables import TableBuilder, shape_of
-from causal_rl.records import Record
+from causal_rl.records import Record, counted
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,7 +65,7 @@ class MDP(Record):
         declares how the tables came about, over S, A and R, where that is not the plain MDP.
 
         >>> MDP.from_arrays([[[0, 1]], [[0, 1]]], [[5], [0]], terminal=[1])
-        MDP with 2 states (1 terminal), 1 actions and discount 0.99
+        MDP with 2 states (1 terminal), 1 action and discount 0.99
         """
         if not sparse.issparse(transitions):
             transitions = numbers(transitions, "transitions")
@@ -128,7 +128,8 @@ class MDP(Record):
 
     def __str__(self) -> str:
         ended = f" ({self.terminal.sum():,} terminal)" if self.terminal.any() else ""
-        return f"MDP with {self.n_states:,} states{ended}, {self.n_actions:,} actions and discount {self.discount:g}"
+        states, actions = counted(self.n_states, "state"), counted(self.n_actions, "action")
+        return f"MDP with {states}{ended}, {actions} and discount {self.discount:g}"
 
 
 def start_distribution(start: Any, terminal: Bools) -> Floats:

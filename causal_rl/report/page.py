@@ -42,7 +42,13 @@ class Axis:
 def audit_page(audit: Audit) -> str:
     """The text of the page that ``Audit.to_html`` writes."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"number": number, "plan": plan_text, "math": mathml, "printable": printable}
+    environment.filters |= {
+        "number": number,
+        "chance": _chance,
+        "plan": plan_text,
+        "math": mathml,
+        "printable": printable,
+    }
     shown = narrative.shown_plans(audit)
     page = environment.from_string(files("causal_rl.report").joinpath("page.html").read_text("utf-8"))
     return page.render(
@@ -56,6 +62,10 @@ def audit_page(audit: Audit) -> str:
         graph=_graph(audit),
         curves=audit.sensitivity and _curves(audit.sensitivity),
     )
+
+
+def _chance(p: float | None) -> str:
+    return "< 0.001" if p is not None and p < 0.001 else number(p and round(p, 3))
 
 
 def _graph(audit: Audit) -> Markup | None:

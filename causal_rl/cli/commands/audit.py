@@ -1,12 +1,13 @@
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import causal_rl as cr
 from causal_rl.cli.log_options import LogColumns, with_log_options
 from causal_rl.cli.output import JsonFlag, show, split_names
+from causal_rl.records import printable
 
 
 @with_log_options
@@ -21,6 +22,7 @@ def audit(
     then: Annotated[str, typer.Option(metavar="logged|stop", help="What follows the plan.")] = "logged",
     history: Annotated[str, typer.Option(metavar="auto|none|full", help="What joins the state.")] = "auto",
     template: Annotated[Path | None, typer.Option(help="A file with the graph of the process.")] = None,
+    regress: Annotated[bool, typer.Option("--regress", help="Use regression, even where a table would do.")] = False,
     compare: Annotated[
         tuple[str, str] | None, typer.Option(metavar="PLAN PLAN", help="Also give the difference of two plans.")
     ] = None,
@@ -41,15 +43,18 @@ def audit(
     for output in (html, csv):
         if output and output.resolve() == log.resolve():
             raise cr.InvalidInput(f"{output} is the log itself. Write the result to another file.")
+    if html and csv and html.resolve() == csv.resolve():
+        raise cr.InvalidInput(f"--html and --csv both name {html}. Give each its own file.")
     graph = None if template is None else cr.read_graph(template)
     with on_cluster(scheduler):
         logs = cr.scan_logs(log, **columns) if scheduler else open_logs(log, **columns)
         first = split_names(start) if start is not None and logs.states.shape[1] > 1 else start
-        result = cr.audit(logs, horizon, first, discount, then, history, seed, template=graph)  # type: ignore[arg-type]
+        options: Any = {"template": graph, "regressor": "splines" if regress else None}
+        result = cr.audit(logs, horizon, first, discount, then, history, seed, **options)
     text, data = str(result), result.to_dict()
     if compare:
         difference = result.difference(*map(split_names, compare))
-        text += f"\n\nThe first plan less the second is worth {difference}."
+        text += "\n\n" + printable(f"({compare[0]}) less ({compare[1]}) is worth {difference}.")
         data["difference"] = vars(difference)
     if html:
         result.to_html(html)

@@ -26,9 +26,10 @@ def replay(
 
     Example: causal-rl replay plays.csv --state down,yards_to_go --id 3 --plan pass,pass,pass --noise gumbel-max
     """
+    from causal_rl.logs.logs import as_label
+
     logs = cr.read_logs(log, **columns)
-    spelled = {str(action): action for action in logs.actions}
-    actions = [spelled.get(word, word) for word in split_names(plan)]
+    actions = [as_label(word, logs.actions) for word in split_names(plan)]
     result = cr.replay(logs, episode_id, actions, noise=noise, discount=discount)
     data = {"episode": episode_id, **asdict(result), "notes": logs.notes}
     data["unseen"] = [{"state": s, "action": a, "chance": chance} for (s, a), chance in result.unseen.items()]
