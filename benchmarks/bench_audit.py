@@ -55,8 +55,8 @@ SHAPES = {
 }
 
 
-def audited(path, state, discount):
-    return str(cr.audit(cr.read_logs(path, state=state.split(",")), 3, discount=discount))
+def audited(path, state, discount, history="auto"):
+    return str(cr.audit(cr.read_logs(path, state=state.split(",")), 3, discount=discount, history=history))
 
 
 def from_csv(folder):
@@ -66,6 +66,8 @@ def from_csv(folder):
             size, target = f"{name}, {rows:,} rows", 1 / 6 if rows == 10_000_000 else None
             peer = {"pandas.read_csv": partial(pd.read_csv, path)}
             yield Case("audit a CSV", size, partial(audited, path, state, discount), peer, target)
+            if target and name == "rainy Taxi":
+                yield Case('audit a CSV, history="none"', size, partial(audited, path, state, discount, "none"), peer)
             if target:
                 command = shell(COMMAND, "audit", path, "--state", state, "--discount", discount)
                 peer = {

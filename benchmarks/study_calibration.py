@@ -97,7 +97,7 @@ def against_causalrl(logs):
     for seed in range(logs):
         log = case.draw(seed)
         states, actions = log.state.reshape(-1, 2).T, log.action.reshape(-1, 2).T
-        histories = [np.zeros(5000), np.column_stack([actions[0], states[1] == 1, actions[0] * (states[1] == 1)])]
+        histories = [np.zeros(5000), 1.0 * (states[1] == 1)]  # the state alone gives its narrowest intervals
         theirs = estimate_sequential_value(
             histories, actions, [np.ones(5000), np.zeros(5000)], log.reward.reshape(-1, 2).sum(axis=1)
         ).ci

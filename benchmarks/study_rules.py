@@ -218,4 +218,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # By its module's name, so that worker processes can import the parts.
+    from benchmarks import study_rules
+
+    study_rules.main()

@@ -35,7 +35,7 @@ def require_memory(size: float, what: str, advice: str) -> None:
 def whole_number(value: Any, name: str, least: int = 0, most: int | None = None) -> int:
     """Check a count that a caller gave."""
     try:
-        number = operator.index(value)
+        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
     except TypeError:
         raise InvalidInput(f"{name} must be a whole number, not {value!r}.") from None
     if number < least:
@@ -50,3 +50,9 @@ def fraction(value: Any, name: str) -> float:
     if not hasattr(value, "__float__") or not 0 <= value <= 1:
         raise InvalidInput(f"{name} must be a number from 0 to 1, not {value!r}.")
     return float(value)
+
+
+def require_type(value: Any, kind: Any, expected: str) -> None:
+    """Check an argument that is easily mistaken for another. ``expected`` names it, and where it comes from."""
+    if not isinstance(value, kind):
+        raise InvalidInput(f"Expected {expected}, not {type(value).__name__}.")

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+import causal_rl as cr
 from causal_rl.files import replacing
 
 HEAVY = {"numpy", "scipy", "pandas", "sympy", "numba", "networkx", "matplotlib", "pgmpy", "sklearn", "gymnasium"}
@@ -54,3 +55,21 @@ def test_an_interrupt_leaves_the_old_file_whole(tmp_path):
         scratch.write_text("half")
         raise KeyboardInterrupt
     assert list(tmp_path.iterdir()) == [target] and target.read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda mdp, graph: cr.solve(cr.to_gymnasium(mdp)),
+        lambda mdp, graph: cr.sample("Taxi-v4", [0]),
+        lambda mdp, graph: cr.policy_value(mdp, cr.solve(mdp)),
+        lambda mdp, graph: cr.causal_value(mdp, 0, [0], tail=cr.solve(mdp)),
+        lambda mdp, graph: cr.d_separated(graph.to_networkx(), "X", "Y"),
+        lambda mdp, graph: cr.identify(graph, "Y", "X").evaluate(graph, do={"X": 0}),
+        lambda mdp, graph: cr.draw_rule(cr.domains.Taxi().true_rules()),
+        lambda mdp, graph: cr.explore(cr.domains.Taxi(), strategy=cr.Algorithm1),
+    ],
+)
+def test_one_thing_taken_for_another_gets_a_plain_error(call):
+    with pytest.raises(cr.InvalidInput):
+        call(cr.domains.figure_3_1(), cr.Graph([("X", "Y")]))

@@ -45,6 +45,8 @@ def evaluate_formula(
     do: Mapping[str, Any],
     given: Mapping[str, Any],
 ) -> Floats:
+    if not hasattr(model, "query"):
+        raise InvalidInput(f"A formula is evaluated on an SCM, not on a {type(model).__name__}.")
     for role, wanted, setting in (("do", query.do, do), ("given", query.given, given)):
         if not isinstance(setting, Mapping):
             raise InvalidInput(f"{role} maps variables to their values, such as {{'X': 1}}, not {setting!r}.")

@@ -30,7 +30,7 @@ class Extremes:
         self._carried = model.backup.discount * model.goes_on[example, None]
         # A reward is `anchor` of the cell that is in doubt, plus what a kind paid beyond the anchor of its own cell.
         self.anchor = model.mean_reward
-        beyond = model.reward - model.mean_reward.ravel()[model.cell]
+        beyond = (model.reward - model.mean_reward.ravel()[model.cell]) * (model.count > 0)
         if tally.survey.levels is None:
             noise = 2 * self._reward_noise()
             rewards = [beyond - noise, beyond + noise]

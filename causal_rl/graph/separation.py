@@ -11,6 +11,7 @@ from causal_rl.arrays import Ints
 from causal_rl.errors import InvalidInput
 from causal_rl.graph.graph import Graph, Variables, closure, names
 from causal_rl.graph.verdict import Path, Verdict, listed
+from causal_rl.graph.walks import require_graph
 from causal_rl.jit import Kernel
 
 # A node's mask. The first two bits say that the walk may not, or need not again, enter it from a child or a parent.
@@ -58,7 +59,8 @@ def _judge(graph: Graph, rule: int, roles: tuple[str, str], *groups: Variables) 
             raise InvalidInput(f"{roles[bool(sources)]} names no variable.")
         # Far quicker than building a numpy array, which would take longer than the search.
         nodes = pack(f"{len(everything)}I", *itemgetter(*everything)(graph.position))
-    except (KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError):
+        require_graph(graph)
         for group in groups:
             graph.known(group)
         graph.known(everything)

@@ -9,9 +9,15 @@ import numpy as np
 
 from causal_rl.arrays import Floats
 from causal_rl.errors import InvalidInput, UnknownName, unknown
+from causal_rl.records import Record
 
 # Wide enough for tables saved in single precision. Rows are rescaled after the check.
 SUM_TOLERANCE = 1e-5
+
+
+def refuse_record(value: Any, name: str) -> None:
+    if isinstance(value, Record):
+        raise InvalidInput(f"{name} takes an array, not a {type(value).__name__}. Pass its .values, .q or .policy.")
 
 
 def numbers(values: Any, name: str) -> Floats:
@@ -19,6 +25,7 @@ def numbers(values: Any, name: str) -> Floats:
     try:
         return np.array(values, dtype=float, order="C")
     except (TypeError, ValueError):
+        refuse_record(values, name)
         raise InvalidInput(f"{name} must be a regular array of numbers.") from None
 
 

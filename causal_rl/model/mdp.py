@@ -11,7 +11,7 @@ from scipy import sparse
 from causal_rl.arrays import Bools, Floats, Matrix
 from causal_rl.errors import InvalidInput
 from causal_rl.graph.template import Template, mdp_template
-from causal_rl.limits import fraction
+from causal_rl.limits import fraction, require_type
 from causal_rl.model.checks import Labels, numbers, per_state, require_probabilities, require_unit_sums
 from causal_rl.model.dynamics import Dynamics, Outcomes, Table
 from causal_rl.model.tables import TableBuilder, shape_of
@@ -130,6 +130,10 @@ class MDP(Record):
         ended = f" ({self.terminal.sum():,} terminal)" if self.terminal.any() else ""
         states, actions = counted(self.n_states, "state"), counted(self.n_actions, "action")
         return f"MDP with {states}{ended}, {actions} and discount {self.discount:g}"
+
+
+def require_mdp(mdp: Any) -> None:
+    require_type(mdp, MDP, "an MDP, as from MDP.from_arrays or from_gymnasium")
 
 
 def start_distribution(start: Any, terminal: Bools) -> Floats:

@@ -8,8 +8,8 @@ import numpy as np
 from causal_rl.arrays import Floats, Ints
 from causal_rl.errors import InvalidInput
 from causal_rl.limits import fraction
-from causal_rl.model.checks import Labels, numbers, require_probabilities, require_unit_sums
-from causal_rl.model.mdp import MDP
+from causal_rl.model.checks import Labels, numbers, refuse_record, require_probabilities, require_unit_sums
+from causal_rl.model.mdp import MDP, require_mdp
 
 
 def epsilon_greedy(q: Any, epsilon: float) -> Floats:
@@ -32,7 +32,9 @@ def policy_table(mdp: MDP, policy: Any) -> Floats:
 
     A row may be empty where no choice is made; it becomes the mean of the other rows.
     """
+    require_mdp(mdp)
     if not isinstance(policy, np.ndarray):
+        refuse_record(policy, "policy")
         policy = np.array(policy, dtype=object)
     if policy.shape == (mdp.n_states,):
         table: Floats = np.zeros(mdp.available.shape)

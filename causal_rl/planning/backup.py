@@ -12,7 +12,7 @@ from causal_rl.calculus.recursion import DISCOUNT, Recursion, derive_recursion
 from causal_rl.calculus.terms import Chain, Expectation, Probability, Total, Variable
 from causal_rl.errors import InvalidInput
 from causal_rl.model.dynamics import Dynamics
-from causal_rl.model.mdp import MDP
+from causal_rl.model.mdp import MDP, require_mdp
 from causal_rl.planning.chains import LEAK
 
 
@@ -75,6 +75,7 @@ def compile_backup(recursion: Recursion, source: Dynamics, discount: float, avai
 
 def backup_of(mdp: MDP) -> Backup:
     """The model's operator, derived from its graph on first use. Raises ``NotDerivable`` where the graph forbids it."""
+    require_mdp(mdp)
     backup: Backup | None = mdp.compiled.get("backup")
     if backup is None:
         recursion = derive_recursion(mdp.graph, *mdp.roles)

@@ -1,5 +1,6 @@
 """Markov chains that may end: what they can reach, and their long-run sums."""
 
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -9,14 +10,20 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import bicgstab, gcrotmk, splu
 
 from causal_rl.arrays import Bools, Floats, Matrix
+from causal_rl.errors import UndefinedValue
 
 _DENSE_STATES, _MOST_DENSE = 300, 4000
 # A dense factorisation does this many operations in the time that a Krylov solve spends on one entry.
 _DENSE_WORK, _KRYLOV_OVERHEAD = 3000, 20_000
 _KRYLOV_STEPS, _MOST_ATTEMPTS = 100, 100
 _NARROW = 700
+_LONGEST_RUN = 1e11
 # A row that falls short of 1 by less than this has only lost rounding.
 LEAK = 1e-12
+
+
+class TooSlow(UndefinedValue):
+    """A chain is sure to end, but only after an astronomical time."""
 
 
 def steps_to(moves: Matrix, targets: Bools) -> Floats:
@@ -86,6 +93,20 @@ class Resolvent:
         else:
             solution = self._iterate(b, transposed, tol)
         return solution
+
+    def longest_run(self) -> float:
+        """The greatest expected number of steps to an end. Raises ``TooSlow`` where rounding would swamp a solution."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                steps = self.solve(np.ones(self._moves.shape[0]))
+        except RuntimeError:  # the factorisation met an exact zero
+            steps = np.zeros(1)
+        if not (steps.min() > 0.5 and steps.max() < _LONGEST_RUN):
+            raise TooSlow(
+                f"An episode would last over {_LONGEST_RUN:g} steps on average, too many to add up its rewards in "
+                "floating point. Use a discount below 1."
+            )
+        return float(steps.max())
 
     def _iterate(self, b: Floats, transposed: bool, tol: float) -> Floats:
         # Chains that mix fast converge in a few steps and would fill a factorisation; slow ones tend to factor well.

@@ -4,6 +4,7 @@ A projection is an (S, A, A) array B. ``B[s, a, j]`` is the chance of the real a
 taken in state s, and each ``B[s]`` is doubly stochastic.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from causal_rl.model.dynamics import Outcomes
 from causal_rl.model.mdp import MDP
 from causal_rl.model.policy import policy_table
 from causal_rl.planning.backup import Backup, backup_of
+from causal_rl.planning.chains import TooSlow
 from causal_rl.planning.solver import policy_value, solve
 from causal_rl.records import Record
 
@@ -106,10 +108,16 @@ def learn_projection(mdp: MDP) -> LearnedProjection:
     >>> learn_projection(figure_3_4()).values
     array([15., 20., 10.,  0.])
     """
-    backup, states = backup_of(mdp), np.arange(mdp.n_states)
+    backup = backup_of(mdp)
     # With no discount and a way to go on for ever, policy iteration can meet infinite values or stall on a tie.
-    endless = backup.discount == 1 and _can_go_on_for_ever(backup)
-    first = solve(mdp, tol=1e-9).policy if endless else mdp.available.argmax(axis=1)
+    if backup.discount < 1 or not _can_go_on_for_ever(backup):
+        with suppress(TooSlow):
+            return _rerank(mdp, mdp.available.argmax(axis=1))
+    return _rerank(mdp, solve(mdp).policy)
+
+
+def _rerank(mdp: MDP, first: Ints) -> LearnedProjection:
+    backup, states = backup_of(mdp), np.arange(mdp.n_states)
     history, tried = [], set()
     while True:
         tried.add(hash(first.tobytes()))

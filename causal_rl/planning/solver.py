@@ -75,4 +75,7 @@ def policy_value(mdp: MDP, policy: Any) -> Floats:
                 f"The policy has no finite value: from state {mdp.states[int(endless.argmax())]!r} it never ends, "
                 "and its rewards never stop. Use a discount below 1."
             )
-    return Resolvent(chain).solve(rewards)
+    resolvent = Resolvent(chain)
+    if backup.discount == 1:
+        resolvent.longest_run()
+    return resolvent.solve(rewards)

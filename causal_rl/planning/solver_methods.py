@@ -12,10 +12,11 @@ from causal_rl.errors import UndefinedValue
 from causal_rl.model.checks import Labels
 from causal_rl.model.dynamics import Table
 from causal_rl.planning import solver_sweeps as sweeps
-from causal_rl.planning.chains import LEAK, Resolvent, reaches, steps_to
+from causal_rl.planning.chains import LEAK, Resolvent, TooSlow, reaches, steps_to
 
 ROUNDING = 8 * float(np.finfo(float).eps)
 _SWEEPS_A_ROUND, _MOST_ROUNDS = 20, 100
+_ALMOST_ONE = 1 - 1e-8
 
 
 class Found(NamedTuple):
@@ -158,12 +159,12 @@ def by_policy_iteration(problem: Problem, policy: Ints, states: Labels) -> Found
                 "Use a discount below 1, or mark the states where an episode ends as terminal."
             )
         resolvent = Resolvent(chain)
+        steps = 1 / (1 - discount) if discount < 1 else resolvent.longest_run()
         values = resolvent.solve(rewards[everywhere, policy])
         q = rewards + discount * (moves @ values).reshape(rewards.shape)
         noise = ROUNDING * np.abs(values).max() + np.abs(q[everywhere, policy] - values).max()
         gain, slack = q.max(axis=1) - q[everywhere, policy], 100 * noise
         if gain.max() <= slack or (values <= last + slack).all():
-            steps = 1 / (1 - discount) if discount < 1 else resolvent.solve(np.ones(len(policy))).max()
             return Found(values, policy, float((gain.max() + noise) * steps), "policy iteration")
         policy, last = np.where(gain > slack, q.argmax(axis=1), policy), values.copy()
         if sparse.issparse(moves):
@@ -189,7 +190,12 @@ def undiscounted(problem: Problem, states: Labels) -> Found:
     moves = sparse.csr_array((moves.data, moves.indices, offsets), (count * (actions + 1), count))
     rewards = np.column_stack([problem.rewards, np.where(rests.any(axis=1), 0.0, -np.inf)])
     extended = Problem(moves, rewards, 1.0, True, problem.tol)
-    found = by_policy_iteration(extended, _ending_policy(extended, states), states)
+    first = _ending_policy(extended, states)
+    try:
+        found = by_policy_iteration(extended, first, states)
+    except TooSlow:  # start again from the policy that ends soonest
+        hurry = Problem(moves, np.where(np.isfinite(rewards), -1.0, -np.inf), _ALMOST_ONE, True, problem.tol)
+        found = by_policy_iteration(extended, by_policy_iteration(hurry, first, states).policy, states)
     return found._replace(policy=np.where(found.policy == actions, rests.argmax(axis=1), found.policy))
 
 

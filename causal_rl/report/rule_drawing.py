@@ -6,6 +6,7 @@ from pathlib import Path
 from causal_rl.errors import InvalidInput
 from causal_rl.files import FilePath
 from causal_rl.graph.graph import Graph
+from causal_rl.limits import require_type
 from causal_rl.records import printable
 from causal_rl.report.drawing import Drawing, draw
 from causal_rl.rules.rule import Literal, Rule, unused
@@ -20,6 +21,7 @@ def draw_rule(rule: Rule) -> Drawing:
     Edges into one node are joined by AND. A condition of several terms gets a node for each, and those are joined by
     OR. The title states the rule, so the picture does not rest on colour alone.
     """
+    require_type(rule, Rule, "one rule, such as rules[action, effect]")
     colours: dict[tuple[str, str], str] = {}
     edges, taken = [], [*rule.parents, rule.node]
     for number, term in enumerate(rule.terms, 1):

@@ -11,8 +11,9 @@ from causal_rl.rules.bits import Bits, Cover, Sample, group, length, pack
 from causal_rl.rules.exact import ExactSearch
 from causal_rl.rules.noisy import Evidence
 
-# In nats: how much longer than a noisy account an exact one may be, in a table that shows no noise.
-ALLOWANCE = 10.0
+# In nats. In a table that shows no noise, exact rules this short are believed. Longer ones fit a few rows by chance,
+# and must beat the noisy account by the margin.
+ALLOWANCE, _MARGIN = 10.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Trials:
         if exact and (self._settled or self._description(exact) <= allowance):
             return exact
         noisy = self.noisy(price)
-        return exact if exact and self._description(exact) <= self._description(noisy) + allowance else noisy
+        return exact if exact and self._description(exact) <= self._description(noisy) - _MARGIN else noisy
 
     @property
     def _settled(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from causal_rl.errors import InvalidInput, unknown
+from causal_rl.limits import require_type
 from causal_rl.rules.rule import Rule, unused
 from causal_rl.rules.rule_set import Rules
 from causal_rl.rules.world import World
@@ -17,8 +18,7 @@ class RuleDynamics:
     """Each effect that changes something has the chance that its rule gives. What is left over changes nothing."""
 
     def __init__(self, rules: Rules, world: World) -> None:
-        if not isinstance(rules, Rules):
-            raise InvalidInput(f"Expected the result of learn_rules or read_rules, not {type(rules).__name__}.")
+        require_type(rules, Rules, "the result of learn_rules or read_rules")
         self.world = world
         self.idle = world.idle or unused("no_effect", world.effects, "_")
         self.rules: dict[str, list[Rule]] = {action: [] for action in world.actions}

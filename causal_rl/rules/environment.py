@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 
 from causal_rl.errors import InvalidInput
+from causal_rl.limits import require_type
 from causal_rl.rules.world import State, World
 
 
@@ -39,6 +40,8 @@ class ObjectView(Described, gymnasium.Wrapper[Any, Any, Any, Any]):
     """
 
     def __init__(self, env: gymnasium.Env[Any, Any], world: World, read: Callable[[Any], Iterable[int]]) -> None:
+        require_type(env, gymnasium.Env, "an environment, as from gymnasium.make")
+        require_type(world, World, "a World")
         gymnasium.Wrapper.__init__(self, env)
         if env.action_space != gymnasium.spaces.Discrete(len(world.actions)):
             raise InvalidInput(f"The world names {len(world.actions)} actions, but the env has {env.action_space}.")

@@ -14,7 +14,7 @@ from causal_rl.logs.table_files import as_flags, as_numbers, locate, read_table
 from causal_rl.rules.rule import Label
 
 MAX_RELATIONS = 2_000
-_NOT_RELATIONS = ("action", "effect", "reward", "episode", "step")
+NOT_RELATIONS = ("action", "effect", "reward", "episode", "step")
 
 
 def plain(header: object) -> str:
@@ -46,11 +46,11 @@ class Experience:
         spelling = str if is_frame else plain
         self._places: dict[str, int] = {}
         for place, header in enumerate(self._frame.columns):
-            name = plain(header) if plain(header) in _NOT_RELATIONS else spelling(header)
+            name = plain(header) if plain(header) in NOT_RELATIONS else spelling(header)
             if self._places.setdefault(name, place) != place:
                 raise InvalidInput(f"{self._name} has two columns called {name!r}. Rename or remove one.")
         if relations is None:
-            self.relations = tuple(name for name in self._places if name not in _NOT_RELATIONS)
+            self.relations = tuple(name for name in self._places if name not in NOT_RELATIONS)
         else:
             self.relations = names(map(spelling, names(relations)))
         if len(self.relations) > MAX_RELATIONS:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from causal_rl.errors import unknown
+from causal_rl.errors import InvalidInput, unknown
 from causal_rl.limits import require_memory, whole_number
 from causal_rl.progress import track
 from causal_rl.rules.environment import described
@@ -55,6 +55,8 @@ def explore(env: Any, steps: int = 5000, seed: int | None = 0, strategy: str | S
         if strategy not in STRATEGIES:
             raise unknown("strategy", strategy, STRATEGIES)
         strategy = STRATEGIES[strategy]()
+    if isinstance(strategy, type) or not hasattr(strategy, "choose"):
+        raise InvalidInput(f"strategy is one of {', '.join(STRATEGIES)}, or an object such as Algorithm1(k=2, m=5).")
     rng = random.Random(seed)
     env.reset(seed=seed)
     numbers: dict[int, int] = {}

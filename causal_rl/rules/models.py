@@ -8,6 +8,7 @@ import numpy as np
 
 from causal_rl.arrays import Floats
 from causal_rl.errors import InvalidInput, TooLarge
+from causal_rl.limits import require_type
 from causal_rl.model.factored import factored_mdp
 from causal_rl.model.mdp import MDP
 from causal_rl.model.mechanisms import Mechanism
@@ -30,6 +31,7 @@ def rule_scm(rule: Rule) -> SCM:
     >>> scm.query("move_north", do={"wall_north": False})
     array([0.2, 0.8])
     """
+    require_type(rule, Rule, "one rule, such as rules[action, effect]")
     chance = rule.chance(_grid(dict.fromkeys(rule.parents, 2)))
     draws = _Draws({rule.node: _stacked([chance, 1 - chance], [2] * len(rule.parents))})
     noise = unused("noise", [*rule.parents, rule.node], "_")

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from causal_rl.errors import InvalidInput
+from causal_rl.errors import InvalidInput, UndefinedValue
 from causal_rl.rules.dynamics import RuleDynamics
 from causal_rl.rules.environment import described
 from causal_rl.rules.rule_set import Rules
 from causal_rl.rules.search import Search
 from causal_rl.rules.world import State
+
+_PATIENCE = 100
 
 
 class RulePolicy:
@@ -29,8 +31,16 @@ class RulePolicy:
 
     def __iter__(self) -> Iterator[int]:
         env = self._env
+        world, first, expected = env.world, env.steps_taken, self.expected_steps
         while not env.world.goal.at(env.state):
             steps = env.steps_taken
+            if env.world is not world:
+                world, first = env.world, steps
+            if steps - first > _PATIENCE * (expected + 100):
+                raise UndefinedValue(
+                    f"The rules promised the goal in {expected:.3g} steps on average, and {steps - first:,} have not "
+                    "reached it. A relation that decides an effect is probably missing. Add it, and relearn."
+                )
             yield self._action(env.state)
             if env.steps_taken == steps:
                 raise InvalidInput(

@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from itertools import combinations
 
-from causal_rl.errors import TooLarge
+from causal_rl.errors import InvalidInput, TooLarge
 from causal_rl.limits import whole_number
 from causal_rl.rules.bits import set_bits
 from causal_rl.rules.world import State, World
@@ -52,6 +52,8 @@ class Algorithm1:
         }
 
     def choose(self, world: World, state: State, situation: int, rng: random.Random) -> int:
+        if self._actions and self._actions != world.actions:
+            raise InvalidInput("This Algorithm1 holds the tables of another world. Make a new one.")
         entries = self._present.get(situation) or self._enter(world, situation)
         visits = [min(counts) for counts in zip(*(entry.visits for entry in entries), strict=True)]
         if (fewest := min(visits)) < self.m:

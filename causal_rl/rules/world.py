@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from causal_rl.errors import InvalidInput, unknown
-from causal_rl.limits import whole_number
+from causal_rl.limits import require_type, whole_number
 from causal_rl.records import printable
+from causal_rl.rules.experience import NOT_RELATIONS, plain
 
 State: TypeAlias = tuple[int, ...]
 
@@ -27,7 +28,8 @@ class Formula:
         self._places = [attributes.index(parent) for parent in self.parents]
 
     def at(self, state: State) -> Any:
-        return self.function(*[state[place] for place in self._places])
+        # As numpy integers, so that ~ negates a comparison as it does on arrays.
+        return self.function(*[np.int64(state[place]) for place in self._places])
 
     def over(self, values: Mapping[str, Any]) -> Any:
         """The value in many states at once, given an array for each parent."""
@@ -64,6 +66,13 @@ class World:
         effects: Mapping[str, Mapping[str, Any]],
         goal: Callable[..., Any] | None = None,
     ) -> None:
+        for kind, declared in (("objects", objects), ("effects", effects)):
+            require_type(declared, Mapping, f"a dict of {kind} by name")
+            for name, attributes in declared.items():
+                require_type(attributes, Mapping, f"a dict by attribute for {name!r}")
+        require_type(relations, Mapping, "a dict of relations by name")
+        for name, test in (*relations.items(), ("the goal", goal or bool)):
+            require_type(test, Callable, f"a function of attributes for {name}")
         self.objects = {name: tuple(f"{name}_{part}" for part in parts) for name, parts in objects.items()}
         self.sizes = {
             f"{name}_{part}": whole_number(size, f"The size of {name}_{part}", least=1)
@@ -71,13 +80,13 @@ class World:
             for part, size in parts.items()
         }
         self.attributes = names = tuple(self.sizes)
-        self.actions = tuple(actions)
+        self.actions = tuple(map(str, actions))
         if len(names) < sum(map(len, self.objects.values())) or len(set(self.actions)) < len(self.actions):
             raise InvalidInput("Two attributes or two actions have the same name. Rename one.")
         if not (names and self.actions and effects):
             raise InvalidInput("A world needs at least one attribute, one action and one effect.")
-        if taken := {"action", "effect", "reward"}.intersection(relations):
-            raise InvalidInput(f"A relation cannot be called {min(taken)!r}: experience has a column of that name.")
+        if taken := {name for name in relations if plain(name) in NOT_RELATIONS}:
+            raise InvalidInput(f"A relation cannot be called {min(taken)!r}: experience may hold such a column.")
         self.relations = {name: Formula(test, f"Relation {name!r}", names) for name, test in relations.items()}
         self.goal = Formula(goal or False, "The goal", names)
         self.has_goal = goal is not None
@@ -124,7 +133,9 @@ class World:
 
     def checked(self, values: Iterable[Any]) -> State:
         """A state from one value for each attribute."""
-        state = tuple(map(int, values))
+        if isinstance(values, Mapping):
+            values = [values[name] for name in self.attributes if name in values]
+        state = tuple(map(int, values if isinstance(values, Iterable) else [values]))
         if len(state) != len(self.sizes):
             raise InvalidInput(f"A state has one value for each of {', '.join(self.attributes)}, and got {state}.")
         for (name, size), value in zip(self.sizes.items(), state, strict=True):

@@ -152,6 +152,21 @@ def test_a_chain_that_mixes_well_is_never_factored(discount, monkeypatch):
     assert np.abs(rewards + discount * moves @ values - values).max() < 1e-8
 
 
+@pytest.mark.parametrize(("states", "chance"), [(20, 0.1), (60, 0.5), (100, 0.9), (500, 0.3)])
+def test_a_tempting_policy_that_hardly_ever_ends(states, chance):
+    moves, rows = np.zeros((states, 2, states)), np.arange(1, states)
+    moves[rows, 0, rows - 1], moves[rows, 1, rows - 1], moves[rows, 1, rows] = chance, 0.8 * chance, 1 - 0.8 * chance
+    moves[rows, 0, -1] += 1 - chance
+    mdp = cr.MDP.from_arrays(moves, -np.ones((states, 2)), 1.0, terminal=[0])
+    values = np.zeros(states)
+    for _ in range(5000):
+        values[1:] = (moves.reshape(-1, states) @ values).reshape(states, 2).max(axis=1)[1:] - 1
+    assert cr.solve(mdp).values == pytest.approx(values) == cr.learn_projection(mdp).values
+    if chance**states < 1e-15:
+        with pytest.raises(cr.UndefinedValue, match="steps on average"):
+            cr.policy_value(mdp, [0] * states)
+
+
 def test_a_sparse_ring_stays_sparse():
     states = 300_000
     rows = np.arange(2 * states)

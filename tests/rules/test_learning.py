@@ -176,3 +176,14 @@ def test_features_that_never_part_get_no_reward_rule():
     found = learn_rewards(cr.explore(cr.domains.GridWorld(together=1), steps=500))
     assert not found.rules
     assert found.reasons["glitter"] == "it never appears without gold"
+
+
+@pytest.mark.parametrize(("rows", "relations"), [(20, 8), (20, 20), (30, 20)])
+def test_few_rows_of_pure_noise_rarely_give_a_rule(rows, relations):
+    found = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.random((rows, relations)) < 0.5).add_prefix("r")
+        rules = cr.learn_rules(table.assign(action="go", effect=rng.choice(["yes", "no"], rows)))
+        found += any(rule.literals for rule in rules.values())
+    assert found <= 4

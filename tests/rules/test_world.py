@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 
@@ -34,3 +35,52 @@ def test_an_effect_cannot_leave_the_range():
 def test_mistakes_name_their_cause(call, message):
     with pytest.raises(cr.InvalidInput, match=message):
         call()
+
+
+CORRIDOR = {
+    "objects": {"robot": {"x": 4}},
+    "actions": range(4),
+    "relations": {"inside": lambda robot_x: ~(robot_x == 0)},
+    "effects": {
+        "back": {"robot_x": lambda robot_x: robot_x - 1},
+        "on": {"robot_x": lambda robot_x: robot_x + 1},
+        "no_effect": {},
+    },
+    "goal": lambda robot_x: ~(robot_x < 3),
+}
+
+
+def corridor(cells, **changes):
+    lake = gymnasium.make("FrozenLake-v1", desc=[cells], is_slippery=False)
+    return cr.ObjectView(lake, cr.World(**CORRIDOR | changes), read=lambda cell: cell)
+
+
+def test_negation_numbered_actions_and_a_scalar_observation():
+    env = corridor("SFFG")
+    rules = cr.learn_rules(cr.explore(env, 300))
+    env.reset()
+    assert str(rules["0", "back"].condition) == "inside" and cr.plan_with_rules(rules, env) == [2, 2, 2]
+
+
+def test_a_policy_gives_up_where_the_rules_promised_too_much():
+    rules = cr.learn_rules(cr.explore(corridor("SFFG", relations={}), 300).assign(action="2"))
+    env = corridor("SHFG", relations={})
+    env.reset()
+    with pytest.raises(cr.UndefinedValue, match="probably missing"):
+        for action in cr.plan_with_rules(rules, env):
+            env.step(action)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"objects": {"x": 4}},
+        {"relations": ["inside"]},
+        {"relations": {"Step": lambda robot_x: robot_x > 0}},
+        {"effects": {"no_effect": None}},
+        {"goal": {"robot_x": 3}},
+    ],
+)
+def test_a_misdeclared_world_is_refused(change):
+    with pytest.raises(cr.InvalidInput):
+        cr.World(**CORRIDOR | change)
