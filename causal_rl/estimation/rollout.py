@@ -97,7 +97,7 @@ class Rollout:
         """The discounted visits to each context after the last rule. They only weigh errors, so need few digits."""
         assert self.model.tail.chain is not None
         arrivals = self.model.backup.discount ** len(self.rules) * self.beliefs[-1]
-        return self.model.tail.chain.solve(arrivals, transposed=True, tol=1e-8)
+        return self.model.tail.chain.solve(arrivals, transposed=True, tol=1e-6)
 
     def values(self, noise: "Noise") -> Values:
         lower = _Errors(self, noise).side(WORST)

@@ -17,7 +17,7 @@ from causal_rl.logs.ranking import fits_a_table, rank_rows
 Result = TypeVar("Result")
 
 _CHUNK_ROWS = 1 << 19  # small enough for a chunk's work arrays to stay in cache
-_MERGE_ENTRIES = 30_000_000
+_MERGE_ENTRIES = 16_000_000
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 

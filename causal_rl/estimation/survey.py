@@ -42,7 +42,8 @@ class Survey:
         ending, going_on = zip(np.min(least, axis=0).tolist(), np.max(greatest, axis=0).tolist(), strict=True)
         # A reward that hardly repeats is a measurement, however short the log.
         few = len(levels) <= min(MOST_LEVELS, max(2, len(source) // 4))
-        blocks = 1000 if len(source) <= 1_000_000 else 200
+        # Fewer blocks keep a large log's table small. The intervals allow for their number.
+        blocks = 1000 if len(source) <= 1_000_000 else 200 if len(source) <= 5_000_000 else 64
         prefix = min(first_ids, key=lambda text: (len(text), text)).rstrip(string.digits)
         if max(-min(ending[0], going_on[0]), ending[1], going_on[1]) > MAX_REWARD:
             raise TooLarge(f"A reward is past the limit of {MAX_REWARD:g}. If it marks a missing value, correct it.")
