@@ -7,6 +7,7 @@ import argparse
 import importlib
 import os
 import pkgutil
+import warnings
 from pathlib import Path
 
 # One thread for each side. The libraries read these when they load.
@@ -37,6 +38,9 @@ def row(case: Case) -> list[str]:
     against = ["", "", "", ""]
     if times:
         peer = min(times, key=times.__getitem__)
+        # A shared machine drifts, so quick calls take three turns each, and both sides keep their best.
+        for _ in range(2 if max(ours, times[peer]) < 1 else 0):
+            ours, times[peer] = min(ours, measure(case.ours)[1]), min(times[peer], measure(case.peers[peer])[1])
         ratio = times[peer] / ours
         goal = "" if case.target is None else f"{case.target:.3g}x {'met' if ratio >= case.target else 'MISSED'}"
         against = [peer, duration(times[peer]), f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x", goal]
@@ -46,6 +50,7 @@ def row(case: Case) -> list[str]:
 
 def main() -> None:
     modules = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    warnings.simplefilter("ignore", FutureWarning)  # the peers' own
     known = [name.removeprefix("bench_") for name in modules if name.startswith("bench_")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(known)}")

@@ -58,10 +58,10 @@ def shell(*words: object) -> Callable[[], Process]:
 
 
 def measure(call: Callable[[], Any]) -> tuple[Any, float]:
-    """The call's answer and its median warm time. A call of over twenty seconds is timed once."""
+    """The call's answer and its median warm time. A call of over ten seconds is timed once."""
     began = time.perf_counter()
     answer = call()
-    if (first := time.perf_counter() - began) > 20:
+    if (first := time.perf_counter() - began) > 10:
         return answer, first
     times: list[float] = []
     while not times or (sum(times) < 5 and len(times) < 5) or sum(times) < 0.5:

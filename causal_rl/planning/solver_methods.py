@@ -102,7 +102,7 @@ def by_sweeps(problem: Problem) -> Found:
     guess = sweeps.first_guess.sized(len(rows[1]))
     values, goals = guess(rows, problem.rewards, problem.discount, problem.leaky)
     if not problem.leaky and not goals.any():
-        found = _sweep(problem, rows, problem.rewards, values, in_place=False)
+        found = _sweep(problem, rows, problem.rewards, np.zeros(states), in_place=False)
         if found.error <= problem.tol:
             return found
         values = found.values - found.error
@@ -115,32 +115,42 @@ def by_sweeps(problem: Problem) -> Found:
 
 
 def _sweep(problem: Problem, rows: sweeps.Rows, rewards: Floats, values: Floats, in_place: bool) -> Found:
+    """Out of place, ``values`` must start at zero."""
     (states, actions), discount, tol = rewards.shape, problem.discount, problem.tol
     model, work = (rows, rewards, discount), len(rows[1]) + 2 * rewards.size
     spare = values if in_place else np.empty_like(values)
     policy, leads = np.zeros(states, np.int64), np.zeros(states)
-    error, chain, judged = math.inf, None, values
+    errors, chain, judged, capped = [], None, values.copy(), False
     # With many actions, a sweep of one policy is cheap beside a greedy one, and is worth repeating for longer.
     patience = max(actions // 4, 1)
     for number in range(_MOST_ROUNDS):
         if in_place:
             leads[:] = 0
         else:  # a lead shrinks by no more than the values have moved against each other
-            leads -= discount * np.ptp(values - judged)
-            judged = values.copy()
-        least, greatest, replaced = sweeps.improve.sized(work)(*model, values, spare, policy, leads, 0.0)
-        values, spare, before = spare, values, error
+            judged -= values
+            leads -= discount * np.ptp(judged)
+            judged[:] = values
+        # Values of zero add nothing to the rewards, so the first such sweep reads no row.
+        read = rows if number or in_place else (np.zeros_like(rows[0]), *rows[1:])
+        improve = sweeps.improve.sized(work)
+        least, greatest, replaced = improve(read, rewards, discount, values, spare, policy, leads, 0.0)
+        values, spare = spare, values
         shift, error = problem.certify(least, greatest, not in_place)
         if error <= tol:
             break
-        settled = not replaced if in_place else replaced < states / 100 or number >= 6
-        if number >= 3 and settled and _rounds_left(error, before, tol) > (_MOST_ROUNDS if in_place else 20):
+        errors.append(error)
+        # While actions still change, one round can fail to shrink the error, so the pace is taken over three.
+        slow = number >= 3 and 3 * _rounds_left(error, errors[-4], tol) > (_MOST_ROUNDS if in_place else 40)
+        if slow and (not replaced if in_place else capped):
             break
         if number or not in_place:  # a deterministic model is often solved by its first ordered sweep
-            enough = (greatest - least) * max(min(0.1, replaced / states) / patience, tol / error) / 2
+            enough = (greatest - least) * max(min(0.6, 5 * replaced / states) / patience, tol / error) / 2
             chain = chain or sweeps.Chain.empty(rows, states)
             follow = sweeps.follow.sized(4 * work)
-            if follow(*model, chain, values, spare, policy, _SWEEPS_A_ROUND * patience, enough) % 2:
+            # The next greedy sweep repeats the last of these, in the states whose action may no longer be the best.
+            done = follow(*model, chain, values, spare, policy, _SWEEPS_A_ROUND * patience, enough)
+            capped = done == _SWEEPS_A_ROUND * patience
+            if done % 2 == 0:
                 values, spare = spare, values
     method = "modified policy iteration" + ", Gauss-Seidel from the goals" * in_place
     return Found(values + shift if shift else values, policy, error, method)

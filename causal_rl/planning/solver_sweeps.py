@@ -120,7 +120,7 @@ def improve(
 ) -> tuple[float, float, int]:
     """One greedy sweep from ``old`` into ``new``; if they are one array, this is Gauss-Seidel.
 
-    Where ``leads`` is positive, the present action is known to be the best, and no other is read. Elsewhere it
+    Where ``leads`` is positive, the present action is known to be the best, and ``new`` holds its value. Elsewhere it
     receives the lead of the best over the second best. An action is replaced only by one that is better by
     ``slack``. Returns the least and the greatest change of a value, and the number of actions replaced.
     """
@@ -128,21 +128,22 @@ def improve(
     actions, one = np.uint64(rewards.shape[1]), np.uint64(1)
     least, greatest, replaced = np.inf, -np.inf, 0
     for state in range(np.uint64(len(old))):
-        present, safe = np.uint64(policy[state]), leads[state] > 0
-        best, second, kept, choice = -np.inf, -np.inf, -np.inf, present
-        for action in range(present if safe else np.uint64(0), present + one if safe else actions):
-            row = np.uint64(state) * actions + np.uint64(action)
-            mean = 0.0
-            for entry in range(offsets[row], offsets[row + one]):
-                mean += chances[entry] * old[successors[entry]]
-            q = rewards[state, action] + discount * mean
-            kept = q if action == present else kept
-            choice = np.uint64(action) if q > best else choice
-            best, second = max(best, q), max(second, min(best, q))
-        better = best > kept + slack
-        policy[state] = choice if better else present
-        leads[state] = leads[state] if safe else best - second
-        replaced += int(better)
+        best = new[state]
+        if not leads[state] > 0:
+            present = np.uint64(policy[state])
+            best, second, kept, choice = -np.inf, -np.inf, -np.inf, present
+            for action in range(actions):
+                row = np.uint64(state) * actions + np.uint64(action)
+                mean = 0.0
+                for entry in range(offsets[row], offsets[row + one]):
+                    mean += chances[entry] * old[successors[entry]]
+                q = rewards[state, action] + discount * mean
+                kept = q if action == present else kept
+                choice = np.uint64(action) if q > best else choice
+                best, second = max(best, q), max(second, min(best, q))
+            better = best > kept + slack
+            policy[state], leads[state] = choice if better else present, best - second
+            replaced += int(better)
         least, greatest = min(least, best - old[state]), max(greatest, best - old[state])
         new[state] = best
     return least, greatest, replaced
