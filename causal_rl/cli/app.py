@@ -1,5 +1,6 @@
 """The entry point: it finds the subcommands, and turns errors into one message and exit status 2."""
 
+import gc
 import importlib
 import io
 import pkgutil
@@ -29,6 +30,7 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(200_000)  # importing sympy otherwise sets off many collections that find nothing
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
