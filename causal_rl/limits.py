@@ -52,7 +52,7 @@ def fraction(value: Any, name: str) -> float:
     return float(value)
 
 
-def require_type(value: Any, kind: Any, expected: str) -> None:
+def require_type(value: Any, kind: Any, expected: str, advice: str = "") -> None:
     """Check an argument that is easily mistaken for another. ``expected`` names it, and where it comes from."""
     if not isinstance(value, kind):
-        raise InvalidInput(f"Expected {expected}, not {type(value).__name__}.")
+        raise InvalidInput(f"Expected {expected}, not {type(value).__name__}. {advice}".strip())

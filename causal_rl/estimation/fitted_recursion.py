@@ -148,7 +148,7 @@ class FittedRecursion:
             going = ~points.ends[balance.rows]
             at, mass = balance.rows[going] + 1, weights[going]
         shares = np.bincount(points.episode, terms).astype(float)
-        if self.tail and self.tail.any_cut:
+        if self.tail and self.tail.cut.any():
             cut_mass, foreign, fading = self.tail.cut_mass(at, mass), self.tail.foreign, discount ** len(fits)
             shares += fading * self.tail.correction(cut_mass)
             unsupported += max(float(cut_mass[foreign].sum()), 0.0)

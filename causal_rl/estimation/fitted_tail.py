@@ -27,8 +27,7 @@ class LoggedTail:
         fading = np.where(remaining >= 0, discount ** remaining.clip(min=0), 0.0)
         self.values: Floats = returns(rewards, remaining, discount)
         self._reach = fading * cut[points.episode]
-        self.any_cut = bool(cut.any())
-        if not self.any_cut:
+        if not cut.any():
             return
         if discount >= 1 and cut.all():
             raise UndefinedValue(

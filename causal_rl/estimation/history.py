@@ -97,7 +97,7 @@ def choose_memory(
     memories: Sequence[Memory],
     probes: Sequence[Plan],
 ) -> Chosen:
-    """The shortest memory whose values for ``probes`` no longer one moves by more than noise (Hausman's test).
+    """The shortest memory whose values for ``probes`` are within noise of all longer ones' (Hausman's test).
 
     A bias can hide in that noise and still spoil an interval. The direct test of the graph is far more sensitive, so
     where it fails, a longer memory is used if that costs no precision. Otherwise the intervals take in those of the
@@ -129,7 +129,7 @@ def choose_memory(
     ]
     checks += [Check(str(memory)) for memory in memories[len(checks) :]]
     supported = [rung for rung, found in enumerate(values) if np.median(found.unsupported) <= MOST_UNSUPPORTED]
-    safest = max(misfits[0], *supported, 0) if misfits else 0
+    safest = max([misfits[0], *supported]) if misfits else 0
     return Chosen(ladder[chosen], ladder[safest] if safest > chosen else None, tuple(checks))
 
 

@@ -116,15 +116,10 @@ class _Errors:
     """One backward pass, which adds up the leverage of each cell on each value."""
 
     def __init__(self, rollout: Rollout, noise: Noise) -> None:
-        self.rollout, self.model, self.extremes, self.influence = (
-            rollout,
-            rollout.model,
-            noise.extremes,
-            noise.influence,
-        )
-        self.leverage, self.expected, self.usual, self.down, self.up = np.zeros(
-            (5, len(self.influence.context), rollout.width)
-        )
+        self.rollout, self.model = rollout, rollout.model
+        self.extremes, self.influence = noise.extremes, noise.influence
+        shape = (len(self.influence.context), rollout.width)
+        self.leverage, self.expected, self.usual, self.down, self.up = np.zeros((5, *shape))
         self.carried = np.zeros((len(self.influence.link_cell), rollout.width))
         self.doubt = np.zeros(rollout.width)
 

@@ -119,17 +119,23 @@ class Sums:
             "Use a coarser state or less history.",
         )
         code, keys = group(list(np.concatenate([part.keys for part in parts]).T))
-        gather = added(code, np.arange(len(code)), None, (len(keys), len(code)))
         stacks = zip(*(part.totals for part in parts), strict=True)
-        return cls(keys, tuple(gather @ sparse.vstack(stack, format="csr") for stack in stacks))
+        return cls(keys, _gathered(code, len(keys), (sparse.vstack(stack, format="csr") for stack in stacks)))
 
     def by(self, columns: Iterable[int]) -> "Sums":
         """The sums for these columns of the keys alone, sorted by them."""
         keys = [np.ascontiguousarray(self.keys[:, column]) for column in columns]
         code, example = rank_rows(keys)
-        gather = added(code, np.arange(len(code)), None, (len(example), len(code)))
-        totals = (total[example] if len(example) == len(code) else gather @ total for total in self.totals)
-        return Sums(np.stack([key[example] for key in keys], axis=1), tuple(totals))
+        kept = np.stack([key[example] for key in keys], axis=1)
+        if len(example) == len(code):
+            return Sums(kept, tuple(total[example] for total in self.totals))
+        return Sums(kept, _gathered(code, len(kept), self.totals))
+
+
+def _gathered(code: Ints, size: int, totals: Iterable[Matrix]) -> tuple[Matrix, ...]:
+    """Add row i of each matrix into row ``code[i]``."""
+    gather = added(code, np.arange(len(code)), None, (size, len(code)))
+    return tuple(gather @ total for total in totals)
 
 
 def summed(source: Source, count: Callable[[Logs], Sums]) -> Sums:

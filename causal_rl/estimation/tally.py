@@ -42,7 +42,10 @@ class Tally:
 
     @classmethod
     def of(cls, source: Source, survey: Survey, memories: Sequence[Memory], start: int | None) -> list["Tally"]:
-        """One tally for each memory, from one pass over the log. Each memory must hold the ones before it."""
+        """One tally for each memory, from one pass over the log.
+
+        Each memory must hold the ones before it. The plain state is counted by itself.
+        """
         sums = summed(source, partial(_count, survey, memories, start))
         views = (sums.by([0, 2 + 2 * place, 3 + 2 * place, 1]) for place in range(len(memories)))
         return [cls._numbered(view, survey, len(source.states)) for view in views]
@@ -50,7 +53,8 @@ class Tally:
     @classmethod
     def _numbered(cls, kinds: Sums, survey: Survey, states: int) -> "Tally":
         action, key, next_key, level = map(np.ascontiguousarray, kinds.keys.T)
-        both, known = np.concatenate([key, next_key[next_key >= 0]]), next_key >= 0
+        known = next_key >= 0
+        both = np.concatenate([key, next_key[known]])
         number, example = rank_rows([both])
         context, following = number[: len(key)].astype(np.intp), np.where(next_key == UNKNOWN, len(example), END)
         following[known] = number[len(key) :]
@@ -90,16 +94,19 @@ def _count(survey: Survey, memories: Sequence[Memory], start: int | None, logs: 
         level += logs.reward >= threshold
     following = logs.next_state.copy()
     following[logs.offsets[1:][logs.terminated] - 1] = END
-    # A token stands for a row's state, action and reward.
-    tokens = logs.state * np.int64(len(logs.actions) * MOST_LEVELS) + (logs.action * MOST_LEVELS + (level + 1))
     if memories[-1] == Memory():
         code, rows = distinct([logs.action, logs.state, following, level])
+        contexts = [logs.state[rows].astype(np.int64), following[rows]]
     else:
+        # A token stands for a row's state, action and reward.
+        tokens = logs.state * np.int64(len(logs.actions) * MOST_LEVELS) + (logs.action * MOST_LEVELS + (level + 1))
         code, rows = distinct([tokens, following, *_history(logs, memories[-1], tokens, slice(None))])
-    keys = [logs.action[rows], level[rows]]
-    for memory in memories:
-        for ahead, states in enumerate((logs.state[rows], following[rows])):
-            keys.append(_context_keys(logs, memory, _history(logs, memory, tokens, rows, ahead), states))
+        contexts = [
+            _context_keys(logs, _history(logs, memory, tokens, rows, ahead), states)
+            for memory in memories
+            for ahead, states in enumerate((logs.state[rows], following[rows]))
+        ]
+    keys = [logs.action[rows], level[rows], *contexts]
 
     block, firsts = np.repeat(survey.block_of(logs), logs.lengths), start_rows(logs, start)
     shape = (len(rows), survey.blocks)
@@ -125,9 +132,7 @@ def _history(logs: Logs, memory: Memory, tokens: Ints, rows: Any, ahead: int = 0
     return [np.minimum(step, memory.steps), *earlier]
 
 
-def _context_keys(logs: Logs, memory: Memory, history: list[Ints], states: Ints) -> Ints:
+def _context_keys(logs: Logs, history: list[Ints], states: Ints) -> Ints:
     """A hash of the history, with the state's code in the low bits. An end and an unknown state keep their codes."""
-    if memory == Memory():
-        return states.astype(np.int64)
     high = (fingerprint(history) >> np.uint64(1)).view(np.int64) & ~_state_bits(len(logs.states))
     return high | states  # the negative codes have all their high bits set

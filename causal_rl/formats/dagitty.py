@@ -9,6 +9,7 @@ from causal_rl.formats.graph_syntax import Source, Statement
 from causal_rl.formats.graph_text import Attributes, Reader, declared, is_set, quoted
 from causal_rl.graph.graph import Graph
 from causal_rl.graph.template import Template
+from causal_rl.limits import require_type
 
 _LATENT = ("latent", "l", "unobserved", "u")
 # These belong to a query and not to the graph, so they are read past.
@@ -24,8 +25,7 @@ def parse_dagitty(text: str, source: str = "The text") -> Graph | Template:
     >>> parse_dagitty("dag { U [latent]  X -> Y  U -> {X Y} }")
     Graph of 3 variables: X -> Y, U -> X, U -> Y; latent: U
     """
-    if not isinstance(text, str):
-        raise InvalidInput(f"Expected DAGitty text, not {type(text).__name__}. For a file, use read_graph.")
+    require_type(text, str, "DAGitty text", "For a file, use read_graph.")
     reader = _DagittyReader(Source(text, source, "DAGitty"))
     header, statements = reader.source.parse()
     if header is None:

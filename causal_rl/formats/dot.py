@@ -9,6 +9,7 @@ from causal_rl.formats.graph_syntax import Source, Statement
 from causal_rl.formats.graph_text import Attributes, Reader, declared, is_set, quoted
 from causal_rl.graph.graph import Graph
 from causal_rl.graph.template import Template
+from causal_rl.limits import require_type
 
 # An odd run of backslashes would escape the quote that follows it.
 _UNQUOTABLE = re.compile(r'(?<!\\)\\(\\\\)*+("|$)')
@@ -21,8 +22,7 @@ def parse_dot(text: str, source: str = "The text") -> Graph | Template:
     >>> parse_dot("digraph { X -> Y; X -> Y [dir=both] }")
     Graph of 2 variables: X -> Y, X <-> Y
     """
-    if not isinstance(text, str):
-        raise InvalidInput(f"Expected DOT text, not {type(text).__name__}. For a file, use read_graph.")
+    require_type(text, str, "DOT text", "For a file, use read_graph.")
     reader = _DotReader(Source(text, source, "DOT"))
     header, statements = reader.source.parse()
     if header is None:

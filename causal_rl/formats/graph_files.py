@@ -10,6 +10,7 @@ from causal_rl.formats.dot import parse_dot, to_dot
 from causal_rl.formats.graph_syntax import MAX_FILE_BYTES
 from causal_rl.graph.graph import Graph
 from causal_rl.graph.template import Template
+from causal_rl.limits import require_type
 
 _DOT = (".dot", ".gv")
 _DAGITTY = (".dagitty", ".dag", ".txt", "")
@@ -42,6 +43,5 @@ def write_graph(graph: Graph | Template, path: FilePath) -> None:
 
 
 def _suffix(path: FilePath) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidInput(f"Expected a file's path, not {type(path).__name__}.")
+    require_type(path, str | os.PathLike, "a file's path")
     return Path(path).suffix.lower()

@@ -11,7 +11,7 @@ from causal_rl.errors import CausalRLError, CyclicGraph, InvalidInput, TooLarge
 from causal_rl.formats.graph_syntax import Source, Statement
 from causal_rl.graph.graph import Edge, Graph
 from causal_rl.graph.template import Slot, Template
-from causal_rl.limits import MAX_GRAPH_SIZE, require_memory
+from causal_rl.limits import MAX_GRAPH_SIZE, require_memory, require_type
 
 Attributes: TypeAlias = dict[str, str | None]
 
@@ -130,8 +130,7 @@ def is_set(attributes: Attributes, flag: str) -> bool:
 
 def declared(graph: Graph | Template, language: str) -> dict[str, bool]:
     """Whether each name is latent, after checking that the text will read back as the same graph."""
-    if not isinstance(graph, Graph | Template):
-        raise InvalidInput(f"Expected a Graph or a Template, not {type(graph).__name__}. A model has one in .graph.")
+    require_type(graph, Graph | Template, "a Graph or a Template", "A model has one in .graph.")
     if bad := next(filter(_UNWRITABLE.search, graph.nodes), None):
         raise InvalidInput(f"{language} cannot hold the control character in the name {bad!r}. Rename the variable.")
     timed = next(filter(_TIME_INDEX.search, graph.nodes), None)

@@ -74,7 +74,7 @@ class _FrontDoors:
             pinned = pinned | {name}
 
     def _without_back_doors(self, allowed: set[str]) -> set[str]:
-        """The largest subset with no open back door to the outcome. A variable that drops out blocks no longer."""
+        """The largest subset with no open back door to the outcome. Only the variables in it block a path."""
 
         def onward(name: str, ends: int) -> int:
             return 0 if name in self.treatment or (name in allowed and not ends & HEAD) else through(ends)

@@ -147,9 +147,9 @@ def _sweep(problem: Problem, rows: sweeps.Rows, rewards: Floats, values: Floats,
             enough = (greatest - least) * max(min(0.6, 5 * replaced / states) / patience, tol / error) / 2
             chain = chain or sweeps.Chain.empty(rows, states)
             follow = sweeps.follow.sized(4 * work)
-            # The next greedy sweep repeats the last of these, in the states whose action may no longer be the best.
             done = follow(*model, chain, values, spare, policy, _SWEEPS_A_ROUND * patience, enough)
             capped = done == _SWEEPS_A_ROUND * patience
+            # The last sweep's result must lie in `spare`: the next greedy one keeps it wherever a lead holds.
             if done % 2 == 0:
                 values, spare = spare, values
     method = "modified policy iteration" + ", Gauss-Seidel from the goals" * in_place

@@ -10,7 +10,7 @@ from causal_rl.errors import InvalidInput, TooLarge
 from causal_rl.graph.graph import Edge, Graph, Variables, names, pairs
 from causal_rl.graph.template import Slot, Template, relative_name
 from causal_rl.graph.verdict import Path, Verdict
-from causal_rl.limits import whole_number
+from causal_rl.limits import require_type, whole_number
 from causal_rl.report.labels import split_step
 
 MAX_DRAWN_VARIABLES = 1_000
@@ -60,8 +60,7 @@ def shown_graph(diagram: Graph | Template, horizon: int | None = None, mentioned
         if horizon is not None:
             raise InvalidInput("A horizon needs a Template, whose names carry a time index such as S[t].")
         return diagram
-    if not isinstance(diagram, Template):
-        raise InvalidInput(f"Expected a Graph or a Template, not {type(diagram).__name__}. A model has one in .graph.")
+    require_type(diagram, Template, "a Graph or a Template", "A model has one in .graph.")
     slots = [(name, *split_step(_tidied(name))) for name in mentioned]
     wanted = [(name, stem, step) for name, stem, step in slots if step is not None and stem in diagram.timed]
     relative = any("[" in name for name, *_ in wanted) if wanted else horizon is None
